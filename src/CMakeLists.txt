@@ -1,0 +1,4 @@
+# One library per folder. Each uses only those listed before it.
+add_subdirectory(base)
+add_subdirectory(platform)
+add_subdirectory(runtime)

@@ -1,0 +1,52 @@
+#include "base/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include <atomic>
+#include <memory>
+
+#include "base/text.h"
+
+namespace covol::log {
+namespace {
+
+std::atomic<Level> threshold = Level::kInfo;
+
+spdlog::logger& logger() {
+  static spdlog::logger instance = [] {
+    spdlog::logger made("covol", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+    made.set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
+    made.set_level(spdlog::level::debug);
+    return made;
+  }();
+  return instance;
+}
+
+spdlog::level::level_enum to_spdlog(Level level) {
+  switch (level) {
+    case Level::kDebug:
+      return spdlog::level::debug;
+    case Level::kInfo:
+      return spdlog::level::info;
+    case Level::kWarning:
+      return spdlog::level::warn;
+    case Level::kError:
+      return spdlog::level::err;
+    case Level::kOff:
+      break;
+  }
+  return spdlog::level::off;
+}
+
+}  // namespace
+
+void set_level(Level level) { threshold = level; }
+
+void write(Level level, fmt::string_view format, fmt::format_args args) {
+  if (level < threshold) return;
+  const std::string line = printable(fmt::vformat(format, args));
+  logger().log(to_spdlog(level), spdlog::string_view_t(line));
+}
+
+}  // namespace covol::log

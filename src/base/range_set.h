@@ -1,0 +1,63 @@
+// Half-open ranges of block numbers, and sets of them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+namespace covol {
+
+struct Range {
+  // As `end`: every block from `begin` on. It fits SQLite's signed integers.
+  static constexpr std::uint64_t kNoEnd = std::numeric_limits<std::int64_t>::max();
+
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+
+  static constexpr Range all() { return {0, kNoEnd}; }
+  static constexpr Range from(std::uint64_t first) { return {first, kNoEnd}; }
+
+  [[nodiscard]] constexpr bool empty() const { return end <= begin; }
+  [[nodiscard]] constexpr std::uint64_t size() const { return empty() ? 0 : end - begin; }
+  [[nodiscard]] constexpr Range clipped_to(Range other) const {
+    return {std::max(begin, other.begin), std::min(end, other.end)};
+  }
+  [[nodiscard]] constexpr bool overlaps(Range other) const { return !clipped_to(other).empty(); }
+
+  bool operator==(const Range&) const = default;
+  static auto fields(auto& self) { return std::tie(self.begin, self.end); }
+};
+
+// Ranges that touch are merged.
+class RangeSet {
+ public:
+  void add(Range range);
+  void remove(Range range);
+  void clear() { *this = {}; }
+
+  [[nodiscard]] bool empty() const { return ends_.empty(); }
+  // How many blocks the set holds.
+  [[nodiscard]] std::uint64_t total() const { return total_; }
+  [[nodiscard]] bool covers(Range range) const;
+  [[nodiscard]] bool overlaps(Range range) const;
+  // The member that holds `block`, or else the first one after it.
+  [[nodiscard]] std::optional<Range> at_or_after(std::uint64_t block) const;
+  // The widest range around `block` that the set does not touch; empty if the set holds `block`.
+  [[nodiscard]] Range gap_around(std::uint64_t block) const;
+  // The parts of `window` that are in the set, and those that are not, in order.
+  [[nodiscard]] std::vector<Range> ranges(Range window = Range::all()) const;
+  [[nodiscard]] std::vector<Range> gaps(Range window) const;
+
+ private:
+  using Ends = std::map<std::uint64_t, std::uint64_t>;
+  [[nodiscard]] Ends::const_iterator first_ending_after(std::uint64_t block) const;
+
+  Ends ends_;  // By beginning.
+  std::uint64_t total_ = 0;
+};
+
+}  // namespace covol

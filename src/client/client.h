@@ -1,0 +1,98 @@
+// A node's view of one volume: the file system that front ends translate to. Call it only from the
+// volume's loop. It checks no permissions; that is the front end's job.
+//
+// A call waits for as long as the node lacks the lease or the coordinator that it needs. Changes
+// of names and attributes are durable when they return; written data is after sync(). Every change
+// is visible on all nodes when it returns. Buffers must live until the call ends.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "format/file_types.h"
+#include "runtime/task.h"
+
+namespace covol {
+
+// A front end's cache of file contents, such as the kernel's page cache.
+//
+// The front end must ask attributes() or lookup() before it answers a read from that cache. Those
+// wait for invalidations under way, which lets a node give a grant back while an invalidation is
+// stuck behind a request that itself waits for a grant.
+class CacheInvalidator {
+ public:
+  virtual ~CacheInvalidator() = default;
+
+  // Ends when nothing that was cached before the call is left in these blocks of the file. Requests
+  // must be served meanwhile, and one file's invalidation must not hold up the loop.
+  virtual Task<> invalidate(InodeId inode, Range blocks) = 0;
+};
+
+enum class HandleId : std::uint64_t {};
+
+struct OpenMode {
+  bool writable = false;
+  bool cached = false;  // The front end caches what passes through this handle.
+};
+
+struct OpenedFile {
+  HandleId handle{};
+  bool cache_valid = false;  // If not, the front end drops what it has cached of the file.
+};
+
+struct CreatedFile {
+  Attributes attributes;
+  OpenedFile opened;
+};
+
+enum class SyncScope : std::uint8_t { kData, kDataAndTimes };
+
+class Client {
+ public:
+  virtual ~Client() = default;
+
+  // At most one. Ends, after passing nullptr, when the former one is no longer in use.
+  virtual Task<> set_invalidator(CacheInvalidator* invalidator) = 0;
+
+  virtual Task<Result<Attributes>> lookup(InodeId directory, std::string name) = 0;
+  // For the root, answers with the last known values while the volume is paused.
+  virtual Task<Result<Attributes>> attributes(InodeId inode) = 0;
+  virtual Task<Result<Attributes>> change_attributes(InodeId inode, AttributeChange change) = 0;
+  virtual Task<Result<Attributes>> create(InodeId directory, std::string name, NewInode inode) = 0;
+  virtual Task<Result<Attributes>> link(InodeId inode, InodeId directory, std::string name) = 0;
+  virtual Task<Status> unlink(InodeId directory, std::string name) = 0;
+  virtual Task<Status> remove_directory(InodeId directory, std::string name) = 0;
+  virtual Task<Status> rename(InodeId from_directory, std::string from_name, InodeId to_directory,
+                              std::string to_name, RenameMode mode) = 0;
+  virtual Task<Result<std::string>> read_symlink(InodeId inode) = 0;
+  // Some of the entries after `cookie`, "." and ".." first; start with zero. None at the end.
+  virtual Task<Result<std::vector<DirectoryEntry>>> list(InodeId directory,
+                                                         std::uint64_t cookie) = 0;
+
+  virtual Task<Result<OpenedFile>> open(InodeId inode, OpenMode mode) = 0;
+  // Fails with kExists if the name is taken.
+  virtual Task<Result<CreatedFile>> create_and_open(InodeId directory, std::string name,
+                                                    NewInode inode, OpenMode mode) = 0;
+  // Any alignment. Short only at the end of the file.
+  virtual Task<Result<std::size_t>> read(HandleId handle, std::uint64_t offset, ByteSpan data) = 0;
+  virtual Task<Status> write(HandleId handle, std::uint64_t offset, ByteView data) = 0;
+  // Writes at the true end of the file, atomically across nodes.
+  virtual Task<Status> append(HandleId handle, ByteView data) = 0;
+  // Makes every write to the file that has returned, on any node, survive a power cut.
+  virtual Task<Status> sync(HandleId handle, SyncScope scope) = 0;
+  virtual void close(HandleId handle) = 0;
+
+  // Waits briefly at most: gives the last known figures if the coordinator is slow to answer.
+  virtual Task<SpaceUsage> space() = 0;
+  // Some of the file's extents from `first_block` on, with every node's writes. None at the end.
+  virtual Task<Result<std::vector<Extent>>> extents(InodeId inode, std::uint64_t first_block) = 0;
+
+  virtual Task<Result<StoredRecord>> read_record(std::string key) = 0;
+  // Stores `value` as version `expected_version` + 1, or fails with kConflict.
+  virtual Task<Status> write_record(std::string key, std::uint64_t expected_version,
+                                    Bytes value) = 0;
+};
+
+}  // namespace covol

@@ -1,0 +1,136 @@
+// What a volume stores about files, as plain values.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <tuple>
+
+#include "base/range_set.h"
+#include "base/types.h"
+
+namespace covol {
+
+inline constexpr std::size_t kMaxNameBytes = 255;
+inline constexpr std::size_t kMaxSymlinkBytes = 4095;
+inline constexpr std::uint64_t kMaxFileBytes = std::uint64_t{1} << 62;
+
+// The bits of a mode, with Linux's values on every platform.
+inline constexpr std::uint32_t kTypeBits = 0170000;
+inline constexpr std::uint32_t kTypeDirectory = 0040000;
+inline constexpr std::uint32_t kTypeRegular = 0100000;
+inline constexpr std::uint32_t kTypeSymlink = 0120000;
+inline constexpr std::uint32_t kPermissionBits = 07777;
+inline constexpr std::uint32_t kSetGroupId = 02000;
+
+// Wider than WallTime, since users may set a file's times to anything.
+struct FileTime {
+  std::int64_t seconds = 0;
+  std::uint32_t nanoseconds = 0;
+
+  static FileTime from(WallTime time) {
+    const auto whole = std::chrono::floor<std::chrono::seconds>(time);
+    return {whole.time_since_epoch().count(), static_cast<std::uint32_t>((time - whole).count())};
+  }
+
+  auto operator<=>(const FileTime&) const = default;
+  static auto fields(auto& self) { return std::tie(self.seconds, self.nanoseconds); }
+};
+
+struct Attributes {
+  InodeId inode{};
+  std::uint32_t mode = 0;
+  std::uint32_t links = 0;
+  std::uint32_t uid = 0;
+  std::uint32_t gid = 0;
+  std::uint64_t device = 0;
+  std::uint64_t size_bytes = 0;
+  std::uint64_t blocks = 0;  // Mapped blocks of kBlockBytes.
+  FileTime accessed;
+  FileTime modified;
+  FileTime changed;
+
+  [[nodiscard]] bool is(std::uint32_t type) const { return (mode & kTypeBits) == type; }
+
+  static auto fields(auto& self) {
+    return std::tie(self.inode, self.mode, self.links, self.uid, self.gid, self.device,
+                    self.size_bytes, self.blocks, self.accessed, self.modified, self.changed);
+  }
+};
+
+// A file, directory, symbolic link or special file that is to be made.
+struct NewInode {
+  std::uint32_t mode = 0;  // With its type bits.
+  std::uint32_t uid = 0;
+  std::uint32_t gid = 0;
+  std::uint64_t device = 0;
+  std::string symlink_target;
+
+  static auto fields(auto& self) {
+    return std::tie(self.mode, self.uid, self.gid, self.device, self.symlink_target);
+  }
+};
+
+struct AttributeChange {
+  std::optional<std::uint32_t> permissions;
+  std::optional<std::uint32_t> uid;
+  std::optional<std::uint32_t> gid;
+  std::optional<std::uint64_t> size_bytes;
+  std::optional<FileTime> accessed;
+  std::optional<FileTime> modified;
+
+  static auto fields(auto& self) {
+    return std::tie(self.permissions, self.uid, self.gid, self.size_bytes, self.accessed,
+                    self.modified);
+  }
+};
+
+enum class RenameMode : std::uint8_t { kReplace, kNoReplace, kExchange };
+
+struct DirectoryEntry {
+  std::string name;
+  InodeId inode{};
+  std::uint32_t type = 0;    // The type bits of its mode.
+  std::uint64_t cookie = 0;  // Resumes a listing after this entry, whatever changes meanwhile.
+
+  static auto fields(auto& self) { return std::tie(self.name, self.inode, self.type, self.cookie); }
+};
+
+// Consecutive blocks of a file that are consecutive on the LUN.
+struct Extent {
+  std::uint64_t file_block = 0;
+  std::uint64_t disk_block = 0;
+  std::uint64_t blocks = 0;
+
+  [[nodiscard]] Range in_file() const { return {file_block, file_block + blocks}; }
+  [[nodiscard]] Range on_disk() const { return {disk_block, disk_block + blocks}; }
+  // The part that lies within `window` of the file, which it must overlap.
+  [[nodiscard]] Extent clipped_to(Range window) const {
+    const Range kept = in_file().clipped_to(window);
+    return {kept.begin, disk_block + (kept.begin - file_block), kept.size()};
+  }
+  [[nodiscard]] bool continues_with(const Extent& next) const {
+    return in_file().end == next.file_block && on_disk().end == next.disk_block;
+  }
+
+  bool operator==(const Extent&) const = default;
+  static auto fields(auto& self) { return std::tie(self.file_block, self.disk_block, self.blocks); }
+};
+
+struct SpaceUsage {
+  std::uint64_t size_bytes = 0;
+  std::uint64_t free_bytes = 0;  // Pools count as free.
+  std::uint64_t inodes = 0;
+
+  static auto fields(auto& self) { return std::tie(self.size_bytes, self.free_bytes, self.inodes); }
+};
+
+// A value that the volume keeps for the cluster without looking into it.
+struct StoredRecord {
+  std::uint64_t version = 0;  // Zero if there is none. Each write adds one.
+  Bytes value;
+
+  static auto fields(auto& self) { return std::tie(self.version, self.value); }
+};
+
+}  // namespace covol

@@ -1,0 +1,110 @@
+// One LUN as one node uses it: a session per path, each registered with the node's key. Call it
+// only from its loop.
+//
+// A lost session, a reservation conflict or a notice that registrations changed *breaks* the
+// connection: generation() rises at once, nothing new is sent, and the Lun registers again:
+//   1. Let the commands on healthy sessions finish.
+//   2. Log in again on the lost paths, which ends their old sessions.
+//   3. Register on each path. If writes are in doubt or old registrations of the key linger,
+//      PREEMPT the node's own key, and register again where that removed it.
+//   4. For writes in doubt, run the barrier. That settles them only if a reservation existed at
+//      step 3. Otherwise the Lun is ready but not settled, and starts again once there is one.
+// Being registered again gives no right to write: each write asks its guard, and a guard opens only
+// on what was read from the LUN in the current generation.
+//
+// Calls wait while the connection is broken, and fail with kStopped after stop().
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lun/disk.h"
+#include "lun/lun_info.h"
+#include "lun/path.h"
+#include "runtime/sync.h"
+
+namespace covol {
+
+// Decides whether its owner may write now.
+class WriteGuard {
+ public:
+  virtual ~WriteGuard() = default;
+
+  // Asked before each attempt at each command, with no wait between the answer and the sending.
+  [[nodiscard]] virtual bool is_open() const = 0;
+  // Waits until is_open(), or fails if it never will be again.
+  virtual Task<Status> wait_until_open() = 0;
+};
+
+struct PathState {
+  std::string portal;
+  bool up = false;
+  std::string problem;  // Why it is down.
+};
+
+class Lun final : public DiskReader {
+ public:
+  // `paths` must outlive the Lun. A path that leads to another LUN than `info.id` is not used.
+  Lun(Loop& loop, PathSource& paths, LunInfo info, ReservationKey key);
+  ~Lun() override;
+
+  // Connects in the background, for as long as it takes. Registrations of the key that are already
+  // there belong to an earlier process, whose writes count as in doubt.
+  void start();
+  // Unregisters, within a bounded time, unless the key holds the reservation, which must stay.
+  // For a node that has finished its I/O; call stop() next.
+  Task<> unregister();
+  // Drops the sessions, fails every call and waits for them to return. May be called repeatedly.
+  Task<> stop();
+
+  [[nodiscard]] const LunInfo& info() const;
+  [[nodiscard]] ReservationKey key() const;
+  // Registered on at least one path, and not broken.
+  [[nodiscard]] bool ready() const;
+  // No write is in doubt.
+  [[nodiscard]] bool settled() const;
+  [[nodiscard]] std::uint64_t generation() const;
+  // Rises whenever unflushed writes may have been lost: when a session ends and the LUN has, or may
+  // have, a volatile cache. A flush vouches only for writes that ended under the current count.
+  [[nodiscard]] std::uint64_t cache_losses() const;
+  [[nodiscard]] std::vector<PathState> paths() const;
+  // Notified when ready(), settled() or generation() changes, and on stop().
+  Condition& changed();
+
+  // Reads and writes are whole sectors, of any length. Only a bounded number are at the target at a
+  // time, so that heartbeats do not wait long behind them.
+  Task<Status> read(DiskOffset offset, ByteSpan data) override;
+  // Writes the concatenation of `parts`, which need not be whole sectors each. Waits until the Lun
+  // is settled and the guard is open. A command in doubt is neither retried nor failed before it is
+  // settled, except by stop(). A thin array that is full gives kNoSpace.
+  Task<Status> write(DiskOffset offset, std::span<const ByteView> parts, WriteGuard& guard);
+  // Covers every write that ended before the call; see cache_losses(). Concurrent calls share
+  // commands.
+  Task<Status> flush();
+
+  // The heartbeat's write: unguarded, ahead of queued I/O, and allowed while not settled. It is
+  // never in doubt, as a late one does no harm; it fails if the connection breaks under it.
+  Task<Status> write_heartbeat(DiskOffset offset, ByteView data);
+  // Like read(), but ahead of queued I/O.
+  Task<Status> read_urgently(DiskOffset offset, ByteSpan data);
+
+  Task<Result<std::optional<Reservation>>> reservation();
+  Task<Result<std::vector<ReservationKey>>> keys();
+
+  // reserve() and preempt() are sent in the generation given or not at all, since they act on what
+  // the caller saw in it. Both work while not settled. kConflict: the generation is over, or the
+  // target refused; look again. kOutcomeUnknown: the session was lost, and has since been ended.
+  //
+  // Reserves Write Exclusive - Registrants Only.
+  Task<Status> reserve(std::uint64_t generation);
+  // Removes another key's registrations, and takes the reservation if that key holds it.
+  Task<Status> preempt(ReservationKey victim, std::uint64_t generation);
+  // Proof that the target has finished the commands of everybody preempted before the call: a LUN
+  // RESET, repeated until it is answered.
+  Task<Status> barrier();
+};
+
+}  // namespace covol

@@ -1,0 +1,66 @@
+// The transport's side of a LUN: sessions that carry SCSI commands. `lun/iscsi` is the real one;
+// the simulator's target passes the same contract test. Use each object from its own loop only.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/result.h"
+#include "base/types.h"
+#include "runtime/task.h"
+
+namespace covol {
+
+// The buffers must live until the command ends. They go to and from the socket uncopied.
+struct ScsiCommand {
+  std::array<std::uint8_t, 16> cdb{};
+  std::uint8_t cdb_bytes = 0;
+  ByteSpan data_in;
+  std::span<const ByteView> data_out;
+};
+
+struct ScsiReply {
+  std::uint8_t status = 0;
+  std::uint8_t sense_key = 0;
+  std::uint8_t asc = 0;
+  std::uint8_t ascq = 0;
+  std::size_t residual_bytes = 0;  // How much of the buffers was not transferred.
+};
+
+// One session. It never reconnects, retries or times a command out.
+class ScsiPath {
+ public:
+  virtual ~ScsiPath() = default;
+
+  // Any number may be in flight. An error means that the session is gone for good and that the
+  // command got no status: it may still take effect, at any time.
+  virtual Task<Result<ScsiReply>> execute(ScsiCommand command) = 0;
+  // LUN RESET. Fails with kTimedOut after `limit`, which leaves the session usable.
+  virtual Task<Status> reset_lun(Duration limit) = 0;
+  // Drops the session. Commands in flight fail, and their buffers are not touched again. Destroy
+  // the path only after they have returned.
+  virtual void close() = 0;
+};
+
+enum class SessionRole : std::uint8_t {
+  kMember,  // Has the same identity each time, so that logging in ends its predecessor.
+  kProbe,   // Has an identity of its own, and disturbs no other session.
+};
+
+// The ways from this node to one LUN. Paths keep their index; new ones may appear at the end.
+class PathSource {
+ public:
+  virtual ~PathSource() = default;
+
+  [[nodiscard]] virtual std::size_t path_count() const = 0;
+  // For people: the portal.
+  [[nodiscard]] virtual std::string describe(std::size_t index) const = 0;
+  // Logs in, within a bounded time. The error names the cause and the remedy. Whoever opens a path
+  // checks that it leads to the expected LUN.
+  virtual Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole role) = 0;
+};
+
+}  // namespace covol

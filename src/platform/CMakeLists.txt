@@ -1,0 +1,1 @@
+covol_library(platform PUBLIC covol_base)

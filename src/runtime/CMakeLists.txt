@@ -1,0 +1,3 @@
+find_package(Boost 1.81 REQUIRED GLOBAL)
+
+covol_library(runtime PUBLIC covol_base PRIVATE covol_platform Boost::headers Threads::Threads)

@@ -1,0 +1,66 @@
+// One volume on one node: its LUN, heartbeat and client, and its coordinator while this node has
+// that role. Create, call and destroy it on its loop.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/client.h"
+#include "lun/lun.h"
+#include "protocol/peers.h"
+#include "runtime/loop.h"
+
+namespace covol {
+
+struct VolumeConfig {
+  Uuid cluster;
+  Uuid id;
+  std::string name;  // For messages only.
+  std::string lun_id;
+  NodeId self{};
+  Duration dead_after = std::chrono::seconds(4);
+};
+
+enum class VolumeMode : std::uint8_t {
+  kDirect,       // I/O goes straight to the LUN.
+  kPaused,       // I/O waits, and will go on by itself.
+  kUnavailable,  // Not started on this node; `reasons` says why. It keeps trying.
+};
+
+struct VolumeState {
+  VolumeMode mode = VolumeMode::kUnavailable;
+  std::vector<std::string> reasons;  // Sentences; none when all is well.
+  WallTime since;
+  std::optional<NodeId> coordinator;
+  Epoch epoch{};
+  Incarnation incarnation{};
+  std::vector<PathState> paths;
+  Duration read_latency{};  // A moving average over this node's reads of file data.
+};
+
+class Volume {
+ public:
+  // `paths` and `peers` must outlive the volume. Starts at once, in the background: it checks the
+  // label, makes sure that no other host runs as this node, then joins or takes over.
+  static std::unique_ptr<Volume> start(Loop& loop, VolumeConfig config, PathSource& paths,
+                                       Peers& peers);
+  // Only after stop() has ended.
+  virtual ~Volume() = default;
+
+  // Commits what was written, for at most `patience`, then fails every call of the client and
+  // leaves the volume. The reservation stays. Keep the peers reachable until it ends.
+  virtual Task<> stop(Duration patience) = 0;
+
+  // The same object for the volume's whole life. Its calls wait until the node is admitted.
+  virtual Client& client() = 0;
+  [[nodiscard]] virtual VolumeState state() const = 0;
+  virtual void set_dead_after(Duration dead_after) = 0;
+
+  // The other end of Peers. `from` is the authenticated caller.
+  virtual void accept(NodeId from, std::unique_ptr<Channel> channel) = 0;
+  [[nodiscard]] virtual Candidacy candidacy() const = 0;
+};
+
+}  // namespace covol
