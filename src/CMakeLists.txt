@@ -2,3 +2,4 @@
 add_subdirectory(base)
 add_subdirectory(platform)
 add_subdirectory(runtime)
+add_subdirectory(lun)

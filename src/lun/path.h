@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -58,8 +59,10 @@ class PathSource {
   [[nodiscard]] virtual std::size_t path_count() const = 0;
   // For people: the portal.
   [[nodiscard]] virtual std::string describe(std::size_t index) const = 0;
-  // Logs in, within a bounded time. The error names the cause and the remedy. Whoever opens a path
-  // checks that it leads to the expected LUN.
+  // The most that one command may carry, if this node sets a limit of its own.
+  [[nodiscard]] virtual std::optional<std::uint64_t> transfer_cap_bytes() const { return {}; }
+  // Logs in, within a bounded time. The error names the cause and the remedy; kNotFound means that
+  // the LUN is not offered this way. Whoever opens a path checks that it leads to the expected LUN.
   virtual Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole role) = 0;
 };
 

@@ -1,0 +1,29 @@
+// A volume as a mounted file system of type fuse.covol. Create, call and destroy it on the volume's
+// loop, which also serves its requests. That thread must never touch the mount itself.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "client/client.h"
+#include "runtime/event_loop.h"
+
+namespace covol {
+
+class FuseMount {
+ public:
+  // Makes the folder `path` if need be. Clears a dead mount that a killed daemon left there, but
+  // refuses to cover a live one. `client` must outlive the mount.
+  static Task<Result<std::unique_ptr<FuseMount>>> mount(EventLoop& loop, Client& client,
+                                                        std::string path, std::string volume_name);
+  // Only after stop() has ended.
+  virtual ~FuseMount() = default;
+
+  // Takes the mount out of the file tree, so that no new users arrive. Open files are still served.
+  virtual Task<> detach() = 0;
+  // Detaches, answers the requests under way and cuts off the remaining users. Call it once
+  // Volume::stop() has made every call of the client fail; then it does not hang.
+  virtual Task<> stop() = 0;
+};
+
+}  // namespace covol

@@ -1,0 +1,1 @@
+covol_library(lun PUBLIC covol_runtime)
