@@ -1,0 +1,64 @@
+// What is particular to one host: covold's configuration file, checked, with defaults filled in
+// and secrets read. docs/configuration.md describes each setting.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/log.h"
+#include "base/result.h"
+
+namespace covol {
+
+inline constexpr std::string_view kDefaultConfigPath = "/etc/covol/covold.toml";
+
+// The member of each struct is named after its setting. Paths are absolute. An address is always
+// "HOST:PORT", where HOST is a host name, an IPv4 address or an IPv6 address in brackets.
+struct Config {
+  struct Node {
+    std::string name;  // Letters, digits, '.', '_' and '-'.
+    std::string state_dir = "/var/lib/covol";
+    std::string mount_root = "/mnt/ClusterStorage";
+    log::Level log_level = log::Level::kInfo;
+  };
+
+  struct Cluster {
+    std::vector<std::string> addresses;  // At least one, in order of preference.
+  };
+
+  struct Admin {
+    std::string socket = "/run/covol/admin.sock";
+    std::string group;                      // Empty: root only.
+    std::optional<std::uint32_t> group_id;  // Of `group`.
+  };
+
+  struct Chap {
+    std::string user;
+    std::string secret;  // Must never reach a log or a message.
+  };
+
+  struct Portal {
+    std::string address;
+    std::optional<Chap> chap;
+    std::optional<Chap> target_chap;  // Only together with `chap`.
+  };
+
+  struct Iscsi {
+    std::string initiator_name;
+    std::optional<std::uint32_t> max_transfer_bytes;  // A multiple of 4 KiB.
+    std::vector<Portal> portals;                      // At least one.
+  };
+
+  Node node;
+  Cluster cluster;
+  Admin admin;
+  Iscsi iscsi;
+};
+
+// An error is one line, "FILE:LINE: what is wrong and how to mend it", and shows no secret.
+Result<Config> load_config(const std::string& path);
+
+}  // namespace covol
