@@ -2,3 +2,5 @@ add_subdirectory(support)
 
 covol_test(base unit/base unit covol_base)
 covol_test(runtime unit/runtime unit covol_sim_loop)
+covol_test(config unit/config unit covol_config)
+target_compile_definitions(config_tests PRIVATE COVOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
