@@ -58,6 +58,7 @@ class Lun final : public DiskReader {
   // For a node that has finished its I/O; call stop() next.
   Task<> unregister();
   // Drops the sessions, fails every call and waits for them to return. May be called repeatedly.
+  // It cannot end a guard's wait_until_open(): make those fail first.
   Task<> stop();
 
   [[nodiscard]] const LunInfo& info() const;
@@ -75,7 +76,8 @@ class Lun final : public DiskReader {
   Condition& changed();
 
   // Reads and writes are whole sectors, of any length. Only a bounded number are at the target at a
-  // time, so that heartbeats do not wait long behind them.
+  // time, so that heartbeats do not wait long behind them. A read that fits one command, like
+  // reservation() and keys(), was sent in the generation in which it returns.
   Task<Status> read(DiskOffset offset, ByteSpan data) override;
   // Writes the concatenation of `parts`, which need not be whole sectors each. Waits until the Lun
   // is settled and the guard is open. A command in doubt is neither retried nor failed before it is
@@ -98,13 +100,18 @@ class Lun final : public DiskReader {
   // the caller saw in it. Both work while not settled. kConflict: the generation is over, or the
   // target refused; look again. kOutcomeUnknown: the session was lost, and has since been ended.
   //
-  // Reserves Write Exclusive - Registrants Only.
+  // Reserves Write Exclusive - Registrants Only. If the Lun is not settled, success ends the
+  // generation, as the writes in doubt can now be fenced.
   Task<Status> reserve(std::uint64_t generation);
   // Removes another key's registrations, and takes the reservation if that key holds it.
   Task<Status> preempt(ReservationKey victim, std::uint64_t generation);
   // Proof that the target has finished the commands of everybody preempted before the call: a LUN
   // RESET, repeated until it is answered.
   Task<Status> barrier();
+
+ private:
+  class Commands;
+  std::unique_ptr<Commands> commands_;
 };
 
 }  // namespace covol

@@ -39,7 +39,8 @@ class ScsiPath {
   // Any number may be in flight. An error means that the session is gone for good and that the
   // command got no status: it may still take effect, at any time.
   virtual Task<Result<ScsiReply>> execute(ScsiCommand command) = 0;
-  // LUN RESET. Fails with kTimedOut after `limit`, which leaves the session usable.
+  // LUN RESET. Fails with kTimedOut after `limit` and with kRefused if the target declines; both
+  // leave the session usable.
   virtual Task<Status> reset_lun(Duration limit) = 0;
   // Drops the session. Commands in flight fail, and their buffers are not touched again. Destroy
   // the path only after they have returned.

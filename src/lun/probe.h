@@ -25,6 +25,13 @@ class LunProbe final : public DiskReader {
   // One entry per registration, so a key may repeat.
   Task<Result<std::vector<ReservationKey>>> keys();
   Task<Result<std::optional<Reservation>>> reservation();
+
+ private:
+  LunProbe(Loop& loop, std::unique_ptr<ScsiPath> path, LunInfo info);
+
+  Loop& loop_;
+  std::unique_ptr<ScsiPath> path_;
+  LunInfo info_;
 };
 
 }  // namespace covol

@@ -214,6 +214,10 @@ Error to_error(const ScsiReply& reply, std::string_view action) {
   return refusal(Errc::kIo, sense + "; see the array's log");
 }
 
+Error short_transfer() {
+  return {Errc::kProtocol, "the target reported success for a transfer that it cut short"};
+}
+
 Result<Product> parse_product(ByteView reply) {
   if (reply.size() < 32) return malformed("INQUIRY");
   return Product{.is_disk = load(reply, 0, 1) == 0,

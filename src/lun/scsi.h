@@ -90,6 +90,8 @@ enum class Verdict : std::uint8_t {
 Verdict judge(const ScsiReply& reply);
 // For any reply but a good one. `action` completes "the target refused to ...".
 Error to_error(const ScsiReply& reply, std::string_view action);
+// For a good reply to a READ or WRITE that moved less than it should.
+Error short_transfer();
 
 struct Product {
   bool is_disk = false;

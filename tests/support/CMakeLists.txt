@@ -7,3 +7,4 @@ target_link_libraries(covol_test_main PUBLIC covol_base Catch2::Catch2)
 target_compile_options(covol_test_main PRIVATE -O0)
 
 add_subdirectory(loop)
+add_subdirectory(target)

@@ -1,0 +1,41 @@
+// Step 3 of registering (see lun.h): the reservation commands that put a node's key on its present
+// sessions, and on those alone. The caller has no command in flight on any of them.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "lun/path.h"
+#include "runtime/loop.h"
+
+namespace covol {
+
+class Registering {
+ public:
+  // There must be at least one session.
+  Registering(Loop& loop, ReservationKey key, std::vector<std::shared_ptr<ScsiPath>> sessions);
+
+  // How often the target lists the key.
+  Task<Result<std::size_t>> count_registrations();
+  // A reservation that the key holds stays with it throughout. kConflict: somebody preempted the
+  // key meanwhile.
+  Task<Status> register_only_these(bool writes_in_doubt);
+  Task<Result<bool>> cache_may_be_volatile();
+  // Does nothing if the key holds the reservation.
+  Task<Status> unregister();
+
+  // The session that the last command went to: after a failure, the one at fault.
+  [[nodiscard]] const ScsiPath& last_used() const { return *sessions_[last_used_]; }
+
+ private:
+  ScsiPath& use(std::size_t index);
+  Task<Status> set_key_everywhere(ReservationKey key);
+
+  Loop& loop_;
+  ReservationKey key_;
+  std::vector<std::shared_ptr<ScsiPath>> sessions_;
+  std::size_t last_used_ = 0;
+};
+
+}  // namespace covol

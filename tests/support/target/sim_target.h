@@ -1,0 +1,97 @@
+// A SCSI target with one LUN, on simulated time. It answers commands as tgt does, and
+// tests/contract holds both to that.
+//
+// A command travels to the target, is checked against the reservation on arrival, takes effect a
+// little later and is then answered. Each leg takes a seeded time, so commands overtake each other.
+// A command that was sent goes on even if its session is dropped; only a power cut stops it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lun/lun_info.h"
+#include "lun/path.h"
+#include "support/loop/sim_loop.h"
+
+namespace covol::test {
+
+struct SimTargetOptions {
+  std::uint64_t size_bytes = kGiB;  // Only what is written takes memory.
+  std::uint32_t sector_bytes = 512;
+  bool volatile_cache = true;
+  std::uint32_t max_transfer_bytes = 0;  // Advertised and enforced; zero for no limit.
+  std::string id = "naa.60000000000000000e00000000010001";  // "naa." and 32 hexadecimal digits.
+};
+
+struct SimCounters {
+  std::uint64_t reads = 0;
+  std::uint64_t writes = 0;  // That have landed.
+  std::uint64_t flushes = 0;
+  std::uint64_t resets = 0;
+  std::uint64_t logins = 0;
+};
+
+struct SimWrite {
+  std::string_view initiator;
+  DiskOffset offset{};
+  ByteView data;
+};
+
+// One process's ways to the target. It and its sessions may outlive the target.
+class SimInitiator : public PathSource {
+ public:
+  // The process died: its sessions fail, and it never logs in again.
+  virtual void sever() = 0;
+  // Its sessions fail; it may log in again.
+  virtual void drop_sessions() = 0;
+  // While a path is cut, its sessions fail and logins on it are refused.
+  virtual void set_cut(std::size_t path, bool cut) = 0;
+  // What its present sessions send from now on is held up in the network, until release().
+  virtual void hold() = 0;
+  virtual void release() = 0;
+};
+
+class TargetCore;
+
+class SimTarget {
+ public:
+  explicit SimTarget(SimLoop& loop, SimTargetOptions options = {});
+  SimTarget(const SimTarget&) = delete;
+  SimTarget& operator=(const SimTarget&) = delete;
+  ~SimTarget();
+
+  std::unique_ptr<SimInitiator> connect(std::string name, std::size_t path_count = 1);
+  // What a probe would find.
+  [[nodiscard]] LunInfo info() const;
+
+  // Sessions, keys and the reservation are lost. Each write that is unflushed or has yet to land is
+  // kept, dropped or torn at sector boundaries. Logins are refused until power_on().
+  void power_cut();
+  void power_on();
+  [[nodiscard]] bool powered() const;
+
+  // The hook may cut the power, which catches that write in flight.
+  void before_each_write(std::function<void(const SimWrite&)> hook);
+  // Slow storage: writes that arrive from now on take this much longer to land.
+  void set_write_delay(Duration delay);
+  // A reply from the hook takes the place of carrying the command out.
+  void intercept(std::function<std::optional<ScsiReply>(const ScsiCommand&)> hook);
+
+  [[nodiscard]] const SimCounters& counters() const;
+  // Of every command so far, with its sender, time and data.
+  [[nodiscard]] std::uint64_t trace_hash() const;
+  [[nodiscard]] std::vector<ReservationKey> keys() const;
+  [[nodiscard]] std::optional<Reservation> reservation() const;
+
+  // Any alignment. poke() also makes every write that has landed durable.
+  [[nodiscard]] Bytes peek(DiskOffset offset, std::size_t bytes) const;
+  void poke(DiskOffset offset, ByteView data);
+
+ private:
+  std::shared_ptr<TargetCore> core_;
+};
+
+}  // namespace covol::test

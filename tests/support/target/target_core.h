@@ -1,0 +1,78 @@
+// The simulated target's side of the wire: what becomes of a command once it has arrived.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "support/target/medium.h"
+#include "support/target/reservations.h"
+#include "support/target/sim_target.h"
+
+namespace covol::test {
+
+class TargetCore : public std::enable_shared_from_this<TargetCore> {
+ public:
+  using Answer = std::function<void(ScsiReply reply, Bytes data_in)>;
+
+  TargetCore(SimLoop& sim_loop, SimTargetOptions target_options);
+
+  // `dropped` is called if the target ends the session. Nothing while the power is off.
+  std::optional<SessionId> log_in(std::string initiator, std::function<void()> dropped);
+  void log_out(SessionId session);
+  // `command` has no buffers. After a power cut, these two never answer.
+  void receive(SessionId session, const ScsiCommand& command, Bytes data_out, Answer answer);
+  void reset_lun(SessionId session, std::function<void()> answer);
+  void power_cut();
+
+  // How long one leg of a command's way takes.
+  Duration leg();
+
+  SimLoop& loop;
+  const SimTargetOptions options;
+  Medium medium;
+  Reservations reservations;
+  SimCounters counters;
+  std::uint64_t trace_hash = 0;
+  bool powered = true;
+  Duration write_delay{};
+  std::function<void(const SimWrite&)> write_hook;
+  std::function<std::optional<ScsiReply>(const ScsiCommand&)> intercept_hook;
+
+ private:
+  struct Session {
+    std::string initiator;
+    std::function<void()> dropped;
+    std::deque<ScsiReply> attentions;
+  };
+
+  struct Reset {
+    std::size_t busy = 0;
+    std::function<void()> answer;
+  };
+
+  // A read, write or flush that has been admitted and has yet to take effect.
+  struct Job {
+    std::uint8_t opcode = 0;
+    std::string initiator;
+    std::uint64_t offset = 0;
+    std::size_t read_bytes = 0;
+    Bytes data_out;
+    std::uint64_t writes_before = 0;
+    Answer answer;
+    std::shared_ptr<Reset> reset;  // The last one to wait for it.
+  };
+
+  void trace(SessionId session, ByteView cdb, ByteView data_out);
+  std::optional<ScsiReply> refuse(SessionId session, const ScsiCommand& command);
+  ScsiReply change_reservations(SessionId session, ByteView cdb, ByteView parameters);
+  void start_job(SessionId session, ByteView cdb, Bytes data_out, Answer answer);
+  void finish_job(std::uint64_t number);
+
+  std::map<SessionId, Session> sessions_;
+  std::map<std::uint64_t, Job> jobs_;
+  std::uint64_t jobs_started_ = 0;
+};
+
+}  // namespace covol::test
