@@ -4,3 +4,6 @@ covol_test(base unit/base unit covol_base)
 covol_test(runtime unit/runtime unit covol_sim_loop)
 covol_test(config unit/config unit covol_config)
 target_compile_definitions(config_tests PRIVATE COVOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# These run under TSan too, with scripts/test --long.
+set_property(TEST unit.runtime APPEND PROPERTY LABELS threads)
