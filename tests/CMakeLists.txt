@@ -7,3 +7,5 @@ target_compile_definitions(config_tests PRIVATE COVOL_SOURCE_DIR="${PROJECT_SOUR
 
 # These run under TSan too, with scripts/test --long.
 set_property(TEST unit.runtime APPEND PROPERTY LABELS threads)
+covol_test(lun unit/lun unit covol_sim_target)
+covol_test(target contract contract covol_iscsi covol_sim_target)

@@ -1,1 +1,2 @@
 covol_library(lun PUBLIC covol_runtime)
+add_subdirectory(iscsi)

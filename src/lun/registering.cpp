@@ -20,21 +20,31 @@ Task<Result<std::size_t>> Registering::count_registrations() {
 }
 
 Task<Status> Registering::register_only_these(bool writes_in_doubt) {
-  Status registered = co_await set_key_everywhere(key_);
-  if (!registered.ok()) co_return registered;
-  const Result<std::size_t> count = co_await count_registrations();
+  Result<std::size_t> count = co_await register_and_count();
+  if (count.ok() && (*count > sessions_.size() || writes_in_doubt)) {
+    // Only a PREEMPT reaches the registration of a session that is gone. It moves the key's
+    // reservation to the session that sends it, with no gap in which anybody could write.
+    const scsi::ReserveOutRequest request(scsi::ReserveOut::kPreempt, key_, key_);
+    const Result<ByteView> preempted =
+        co_await ask(loop_, use(0), request.command(), "fence this node's old sessions");
+    if (!preempted.ok()) co_return preempted.error();
+    // That removed the other sessions' registrations, and on some targets the sender's too.
+    count = co_await register_and_count();
+  }
   if (!count.ok()) co_return count.error();
-  if (*count <= sessions_.size() && !writes_in_doubt) co_return Status{};
+  if (*count < sessions_.size()) {
+    co_return Error{Errc::kConflict,
+                    "the target does not list a registration for every path; if that lasts, the "
+                    "paths lead to different LUNs with one id, so give each an id of its own"};
+  }
+  co_return Status{};
+}
 
-  // Only a PREEMPT reaches the registration of a session that is gone. It moves the key's
-  // reservation to the session that sends it, with no gap in which anybody could write.
-  const scsi::ReserveOutRequest request(scsi::ReserveOut::kPreempt, key_, key_);
-  const Result<ByteView> preempted =
-      co_await ask(loop_, use(0), request.command(), "fence this node's old sessions");
-  if (!preempted.ok()) co_return preempted.error();
-  // That removed the other sessions' registrations, and on some targets the sender's too.
-  registered = co_await set_key_everywhere(key_);
-  co_return registered;
+Task<Result<std::size_t>> Registering::register_and_count() {
+  const Status registered = co_await set_key_everywhere(key_);
+  if (!registered.ok()) co_return registered.error();
+  Result<std::size_t> count = co_await count_registrations();
+  co_return count;
 }
 
 Task<Result<bool>> Registering::cache_may_be_volatile() {

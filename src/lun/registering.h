@@ -19,7 +19,7 @@ class Registering {
   // How often the target lists the key.
   Task<Result<std::size_t>> count_registrations();
   // A reservation that the key holds stays with it throughout. kConflict: somebody preempted the
-  // key meanwhile.
+  // key meanwhile, or the sessions lead to different LUNs.
   Task<Status> register_only_these(bool writes_in_doubt);
   Task<Result<bool>> cache_may_be_volatile();
   // Does nothing if the key holds the reservation.
@@ -30,6 +30,7 @@ class Registering {
 
  private:
   ScsiPath& use(std::size_t index);
+  Task<Result<std::size_t>> register_and_count();
   Task<Status> set_key_everywhere(ReservationKey key);
 
   Loop& loop_;

@@ -1,5 +1,6 @@
 // iSCSI: finds LUNs behind the configured portals, and opens sessions to them. Only configured
 // portals are used, whatever others a target advertises, so a LUN has at most one path per portal.
+// A portal may redirect a login.
 //
 // Everything here lives on the EventLoop that it is given; loops on other threads may do the same
 // at the same time. The process must ignore SIGPIPE.

@@ -69,7 +69,8 @@ void Reservations::unregister(SessionId session, std::vector<Notice>& notices) {
   keys_.erase(session);
   if (holder_ != session) return;
   holder_.reset();
-  for (const auto& [other, key] : keys_) notices.push_back({other, kReleased});
+  // tgt means to tell each registrant, but tells everybody else instead.
+  for (const auto& [other, key] : keys_) notices.push_back({other, kReleased, true});
 }
 
 ScsiReply Reservations::preempt(SessionId session, ReservationKey victim, std::uint8_t type,

@@ -14,10 +14,11 @@ enum class SessionId : std::uint64_t {};
 
 class Reservations {
  public:
-  // A unit attention 2a/`ascq` that a session is due.
+  // A unit attention 2a/`ascq` that one session is due, or all but that one.
   struct Notice {
     SessionId session{};
     std::uint8_t ascq = 0;
+    bool to_the_others = false;
   };
 
   [[nodiscard]] std::vector<ReservationKey> keys() const;

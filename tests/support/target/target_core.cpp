@@ -93,10 +93,10 @@ ScsiReply TargetCore::change_reservations(SessionId session, ByteView cdb, ByteV
   std::vector<Reservations::Notice> notices;
   const ScsiReply reply = reservations.change(session, cdb, parameters, notices);
   for (const Reservations::Notice& notice : notices) {
-    const auto other = sessions_.find(notice.session);
-    if (other == sessions_.end()) continue;
-    other->second.attentions.push_back(
-        check_condition(scsi::kSenseUnitAttention, 0x2a, notice.ascq));
+    for (auto& [id, other] : sessions_) {
+      if ((id == notice.session) == notice.to_the_others) continue;
+      other.attentions.push_back(check_condition(scsi::kSenseUnitAttention, 0x2a, notice.ascq));
+    }
   }
   return reply;
 }

@@ -1,0 +1,130 @@
+#include "lun/iscsi/initiator.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "lun/iscsi/login.h"
+#include "lun/iscsi/scan.h"
+#include "lun/queries.h"
+
+namespace covol::iscsi {
+namespace {
+
+Task<> scan_into(EventLoop& loop, const Initiator& initiator, const Portal& portal,
+                 PortalScan& scan) {
+  scan = co_await scan_portal(loop, initiator, portal, "");
+}
+
+std::vector<PortalProblem> problems_of(const PortalScan& scan, const Initiator& initiator,
+                                       const std::string& portal) {
+  std::vector<PortalProblem> problems;
+  for (const Error& error : scan.problems) problems.push_back({portal, error.message});
+  if (scan.luns.empty() && problems.empty()) {
+    problems.push_back({portal, fmt::format("the iSCSI portal {} offers no disk to the initiator "
+                                            "{}; map a LUN to that name on the array",
+                                            portal, initiator.name)});
+  }
+  return problems;
+}
+
+class PortalPaths final : public PathSource {
+ public:
+  PortalPaths(EventLoop& loop, Initiator initiator, std::string lun_id)
+      : loop_(loop),
+        initiator_(std::move(initiator)),
+        lun_id_(std::move(lun_id)),
+        last_seen_(initiator_.portals.size()) {}
+
+  [[nodiscard]] std::size_t path_count() const override { return initiator_.portals.size(); }
+  [[nodiscard]] std::string describe(std::size_t index) const override {
+    return initiator_.portals.at(index).address;
+  }
+  [[nodiscard]] std::optional<std::uint64_t> transfer_cap_bytes() const override {
+    return initiator_.max_transfer_bytes;
+  }
+
+  Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole role) override {
+    if (const std::optional<LunAddress> known = last_seen_.at(index)) {
+      Result<std::unique_ptr<ScsiPath>> path = co_await open_at(index, *known, role);
+      if (path.ok() || path.is(Errc::kUnreachable)) co_return path;
+      last_seen_[index].reset();
+    }
+    const PortalScan scan =
+        co_await scan_portal(loop_, initiator_, initiator_.portals[index], lun_id_);
+    if (scan.luns.empty() && !scan.problems.empty()) co_return scan.problems.front();
+    if (scan.luns.empty()) {
+      co_return Error{Errc::kNotFound,
+                      fmt::format("the iSCSI portal {} does not offer LUN {} to the initiator {}; "
+                                  "map it to that name on the array",
+                                  describe(index), lun_id_, initiator_.name)};
+    }
+    last_seen_[index] = scan.luns.front().address;
+    Result<std::unique_ptr<ScsiPath>> path =
+        co_await open_at(index, scan.luns.front().address, role);
+    co_return path;
+  }
+
+ private:
+  Task<Result<std::unique_ptr<ScsiPath>>> open_at(std::size_t index, LunAddress address,
+                                                  SessionRole role) {
+    const Isid isid = role == SessionRole::kMember
+                          ? member_isid(initiator_.session_seed, lun_id_, index)
+                          : probe_isid(loop_);
+    Result<std::shared_ptr<Session>> session =
+        co_await log_in(loop_, initiator_.name, initiator_.portals[index], address.target, isid);
+    if (!session.ok()) co_return session.error();
+    std::unique_ptr<ScsiPath> path = std::make_unique<LunPath>(*session, address.number);
+    const SessionDeadline deadline(loop_, *path);
+    const Result<std::string> id = co_await read_lun_id(loop_, *path);
+    if (!id.ok()) co_return id.error().within(describe(index));
+    if (*id != lun_id_) co_return Error{Errc::kNotFound, "the LUN has changed its number"};
+    co_return path;
+  }
+
+  EventLoop& loop_;
+  const Initiator initiator_;
+  const std::string lun_id_;
+  std::vector<std::optional<LunAddress>> last_seen_;
+};
+
+}  // namespace
+
+Task<Discovery> discover(EventLoop& loop, Initiator initiator) {
+  std::vector<PortalScan> scans(initiator.portals.size());
+  Gate gate(loop);
+  for (std::size_t index = 0; index < scans.size(); ++index) {
+    gate.spawn(scan_into(loop, initiator, initiator.portals[index], scans[index]));
+  }
+  co_await gate.drain();
+
+  Discovery discovery;
+  std::map<std::string, DiscoveredLun> by_id;
+  for (std::size_t index = 0; index < scans.size(); ++index) {
+    const std::string& portal = initiator.portals[index].address;
+    for (PortalProblem& problem : problems_of(scans[index], initiator, portal)) {
+      discovery.problems.push_back(std::move(problem));
+    }
+    for (const FoundLun& found : scans[index].luns) {
+      DiscoveredLun& lun = by_id[found.info.id];
+      if (lun.paths.empty()) lun.info = found.info;
+      if (lun.info.size_bytes == found.info.size_bytes) {
+        lun.paths.push_back(found.address);
+        continue;
+      }
+      discovery.problems.push_back(
+          {portal, fmt::format("the iSCSI portal {} offers a second LUN with the id {}; give each "
+                               "LUN an id of its own (scsi_id, on tgt)",
+                               portal, found.info.id)});
+    }
+  }
+  for (auto& [id, lun] : by_id) discovery.luns.push_back(std::move(lun));
+  co_return discovery;
+}
+
+std::unique_ptr<PathSource> make_path_source(EventLoop& loop, Initiator initiator,
+                                             std::string lun_id) {
+  return std::make_unique<PortalPaths>(loop, std::move(initiator), std::move(lun_id));
+}
+
+}  // namespace covol::iscsi
