@@ -170,7 +170,8 @@ class Testbed:
         """What the testbed and its daemons make in the folder, apart from LUNs and the record."""
         files = [self.target.log, *self.target.secret_files]
         for node in self.all_nodes:
-            files += [node.config, node.log, node.state_dir, node.folder / "admin.sock"]
+            files += [node.config, node.log, node.state_dir, node.folder / "admin.sock",
+                      node.folder / "admin.sock.lock"]
         return files
 
     def _delete_files(self) -> None:

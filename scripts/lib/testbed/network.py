@@ -41,6 +41,12 @@ class Link:
         return "02:00:" + ":".join(f"{int(part):02x}" for part in self.address.split("."))
 
 
+@dataclass(frozen=True)
+class Traffic:
+    received_bytes: int
+    sent_bytes: int
+
+
 def enter(namespace: Path) -> list[str | Path]:
     """The words that run a command there. Unlike `ip netns exec`, they keep mounts shared."""
     return ["nsenter", f"--net={namespace}", "--"]
@@ -77,12 +83,15 @@ class Host:
         _configure(self._switch, [f"link set {link.port} master {link.network}"
                                   for link in self._select(kind, index)])
 
-    def traffic(self) -> dict[str, tuple[int, int]]:
-        """The bytes received and sent so far, by network."""
+    def traffic(self) -> dict[str, Traffic]:
+        """So far, by network."""
         table = run(self.command(["cat", "/proc/self/net/dev"])).stdout
         rows = [line.replace(":", " ").split() for line in table.splitlines()[2:]]
         networks = {link.network for link in self.links}
-        return {row[0]: (int(row[1]), int(row[9])) for row in rows if row[0] in networks}
+        return {row[0]: Traffic(int(row[1]), int(row[9])) for row in rows if row[0] in networks}
+
+    def received_bytes(self) -> int:
+        return sum(traffic.received_bytes for traffic in self.traffic().values())
 
     def _select(self, kind: str, index: int | None) -> list[Link]:
         links = [link for link in self.links if link.kind == kind and index in (None, link.index)]

@@ -1,0 +1,1 @@
+"""Covol's benchmarks. To add rows, write a module with a SUITE and list it in __main__.py."""

@@ -1,0 +1,47 @@
+"""Rows as a table for people, and as JSON."""
+
+import os
+import platform
+import re
+import statistics
+from pathlib import Path
+from typing import Any
+
+from .model import Row
+
+COLUMNS = "{:<34}{:>7}{:>10}{:>10}{:>7}  {:<14}{}"
+HEADER = COLUMNS.format("", "Unit", "Covol", "Peer", "Ratio", "Spread", "Goal")
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.2f}"
+
+
+def as_line(row: Row) -> str:
+    """Medians. The spread is that of the ratio or, with no peer, of Covol's figure."""
+    covol, peer, ratio = (figure(statistics.median(values)) if values else "-"
+                          for values in (row.covol, row.peer, row.ratios))
+    varying = row.ratios or row.covol
+    spread = f"{figure(min(varying))} to {figure(max(varying))}"
+    goal = {None: "", True: f"{row.least_ratio}: met", False: f"{row.least_ratio}: MISSED"}
+    return COLUMNS.format(row.name, row.unit, covol, peer, ratio, spread,
+                          goal[row.meets_goal]).rstrip()
+
+
+def as_json(row: Row, peer_name: str | None) -> dict[str, Any]:
+    def summary(values: list[float]) -> dict[str, Any] | None:
+        if not values:
+            return None
+        return {"median": statistics.median(values), "min": min(values), "max": max(values),
+                "rounds": values}
+
+    return {"name": row.name, "unit": row.unit, "peer_name": peer_name,
+            "covol": summary(row.covol), "peer": summary(row.peer), "ratio": summary(row.ratios),
+            "least_ratio": row.least_ratio, "meets_goal": row.meets_goal}
+
+
+def describe_machine() -> dict[str, Any]:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return {"processor": model[1] if model else platform.machine(),
+            "cores": len(os.sched_getaffinity(0)), "kernel": platform.release(),
+            "load_at_start": os.getloadavg()[0]}

@@ -1,0 +1,94 @@
+"""An iSCSI initiator that shares no code with Covol: libiscsi's own blocking calls."""
+
+import contextlib
+import ctypes
+import struct
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint8, c_uint64, c_void_p
+
+from testbed.target import TARGET_NAME
+
+GOOD, RESERVATION_CONFLICT = 0, 0x18
+WRITE_EXCLUSIVE, EXCLUSIVE_ACCESS, WRITE_EXCLUSIVE_REGISTRANTS_ONLY = 1, 3, 5
+_CLONE_NEWNET = 0x40000000
+_NORMAL_SESSION = 2
+
+
+class _Task(ctypes.Structure):
+    """The start of struct scsi_task."""
+
+    _fields_ = [("status", c_int), ("sizes", c_int * 3), ("cdb", c_uint8 * 16),
+                ("residual_status", c_int), ("residual", c_size_t), ("sense", c_int * 4),
+                ("size", c_int), ("data", c_void_p)]
+
+
+class _ReserveOut(ctypes.Structure):
+    _fields_ = [("key", c_uint64), ("new_key", c_uint64), ("flags", c_uint8 * 3)]
+
+
+_library = ctypes.CDLL("libiscsi.so")
+_library.iscsi_create_context.restype = c_void_p
+_library.iscsi_get_error.restype = c_char_p
+
+
+@contextlib.contextmanager
+def _inside(host):
+    """Moves this thread to the host's network. A socket stays where it was made."""
+    setns = ctypes.CDLL(None).setns
+    with open("/proc/thread-self/ns/net") as home, open(host.namespace) as away:
+        assert setns(away.fileno(), _CLONE_NEWNET) == 0
+        try:
+            yield
+        finally:
+            assert setns(home.fileno(), _CLONE_NEWNET) == 0
+
+
+class Outsider:
+    """A session from the testbed's spare host."""
+
+    def __init__(self, bed, lun):
+        self._lun = lun.number
+        self._context = c_void_p(_library.iscsi_create_context(b"iqn.2026-01.test.covol:outsider"))
+        _library.iscsi_set_targetname(self._context, TARGET_NAME.encode())
+        _library.iscsi_set_session_type(self._context, _NORMAL_SESSION)
+        _library.iscsi_set_noautoreconnect(self._context, 1)
+        with _inside(bed.spare_nodes[0]):
+            portal = bed.target.portals[0].encode()
+            failed = _library.iscsi_full_connect_sync(self._context, portal, self._lun)
+        assert not failed, _library.iscsi_get_error(self._context)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        _library.iscsi_destroy_context(self._context)
+
+    def keys(self):
+        """One for each registration."""
+        return sorted(key for key, in struct.iter_unpack(">Q", self._report(0)))
+
+    def reservation(self):
+        """The holder's key and the type, or None."""
+        report = self._report(1)
+        return (struct.unpack_from(">Q", report)[0], report[13] & 0xF) if report else None
+
+    def reserve(self, key, kind):
+        for action, keys in [(0, _ReserveOut(0, key)), (1, _ReserveOut(key, 0))]:
+            status, _ = self._call("persistent_reserve_out", action, 0, kind, ctypes.byref(keys))
+            assert status == GOOD
+
+    def write(self, sector, data):
+        return self._call("write10", sector, data, len(data), 512, 0, 0, 0, 0, 0)[0]
+
+    def _report(self, action):
+        status, data = self._call("persistent_reserve_in", action, 4096)
+        assert status == GOOD
+        return data[8:8 + struct.unpack_from(">I", data, 4)[0]]
+
+    def _call(self, name, *arguments):
+        function = getattr(_library, f"iscsi_{name}_sync")
+        function.restype = POINTER(_Task)
+        task = function(self._context, self._lun, *arguments)
+        assert task, _library.iscsi_get_error(self._context)
+        result = task.contents.status, ctypes.string_at(task.contents.data, task.contents.size)
+        _library.scsi_free_scsi_task(task)
+        return result
