@@ -1,0 +1,177 @@
+// From libfuse's callbacks, whose arguments last only for the call, to tasks that own theirs.
+#include <linux/fuse.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "frontend/fuse/operations.h"
+
+namespace covol::fuse {
+namespace {
+
+static_assert(raw(kRootInode) == FUSE_ROOT_ID);
+
+Operations& owner_of(fuse_req_t request) {
+  return *static_cast<Operations*>(fuse_req_userdata(request));
+}
+
+NewInode new_inode(fuse_req_t request, mode_t mode, dev_t device = 0, std::string target = {}) {
+  const fuse_ctx& caller = *fuse_req_ctx(request);
+  return {mode, caller.uid, caller.gid, device, std::move(target)};
+}
+
+void negotiate(void* /*self*/, fuse_conn_info* connection) {
+  // AUTO_INVAL_DATA makes the kernel ask for attributes before each cached read, which the client
+  // relies on. Truncating at open and clearing set-id bits are left to the kernel.
+  connection->want = connection->capable & (FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO |
+                                            FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_PARALLEL_DIROPS);
+  connection->max_write = std::min<unsigned>(connection->max_write, kMaxTransferBytes);
+  connection->max_background = Operations::kMaxBackground;
+}
+
+// libfuse does not pass this flag on.
+bool asks_to_clear_set_id(const BufferPool::Storage& request) {
+  fuse_write_in arguments{};
+  std::memcpy(&arguments, &request[sizeof(fuse_in_header)], sizeof arguments);
+  return (arguments.write_flags & FUSE_WRITE_KILL_SUIDGID) != 0;
+}
+
+}  // namespace
+
+template <auto Method, typename... Arguments>
+void Operations::spawn(fuse_req_t request, Arguments... arguments) {
+  Operations& self = owner_of(request);
+  self.gate_.spawn((self.*Method)(request, std::move(arguments)...));
+}
+
+ByteSpan Operations::request_buffer() {
+  if (!request_) request_ = buffers_.take();
+  return *request_;
+}
+
+void Operations::dispatch(fuse_session& session, std::size_t request_bytes) {
+  const fuse_buf request{.size = request_bytes, .mem = request_->data()};
+  fuse_session_process_buf(&session, &request);
+}
+
+fuse_lowlevel_ops Operations::table() {
+  fuse_lowlevel_ops table{};
+  table.init = &negotiate;
+  table.statfs = [](fuse_req_t request, fuse_ino_t) { spawn<&Operations::space>(request); };
+  table.forget = [](fuse_req_t request, fuse_ino_t inode, std::uint64_t) {
+    owner_of(request).set_id_files_.erase(InodeId{inode});
+    fuse_reply_none(request);
+  };
+  table.getattr = [](fuse_req_t request, fuse_ino_t inode, fuse_file_info*) {
+    spawn<&Operations::get_attributes>(request, InodeId{inode});
+  };
+  table.setattr = [](fuse_req_t request, fuse_ino_t inode, struct stat* values, int to_set,
+                     fuse_file_info*) {
+    spawn<&Operations::set_attributes>(request, InodeId{inode}, *values, to_set);
+  };
+  table.readlink = [](fuse_req_t request, fuse_ino_t inode) {
+    spawn<&Operations::read_symlink>(request, InodeId{inode});
+  };
+  add_name_handlers(table);
+  add_file_handlers(table);
+  return table;
+}
+
+void Operations::add_name_handlers(fuse_lowlevel_ops& table) {
+  table.lookup = [](fuse_req_t request, fuse_ino_t parent, const char* name) {
+    spawn<&Operations::lookup>(request, InodeId{parent}, name);
+  };
+  table.mknod = [](fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
+                   dev_t device) {
+    spawn<&Operations::make>(request, InodeId{parent}, name, new_inode(request, mode, device));
+  };
+  table.mkdir = [](fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode) {
+    spawn<&Operations::make>(request, InodeId{parent}, name, new_inode(request, S_IFDIR | mode));
+  };
+  table.symlink = [](fuse_req_t request, const char* target, fuse_ino_t parent, const char* name) {
+    spawn<&Operations::make>(request, InodeId{parent}, name,
+                             new_inode(request, S_IFLNK | ACCESSPERMS, 0, target));
+  };
+  table.link = [](fuse_req_t request, fuse_ino_t inode, fuse_ino_t parent, const char* name) {
+    spawn<&Operations::link>(request, InodeId{inode}, InodeId{parent}, name);
+  };
+  table.unlink = [](fuse_req_t request, fuse_ino_t parent, const char* name) {
+    spawn<&Operations::unlink>(request, InodeId{parent}, name);
+  };
+  table.rmdir = [](fuse_req_t request, fuse_ino_t parent, const char* name) {
+    spawn<&Operations::remove_directory>(request, InodeId{parent}, name);
+  };
+  table.rename = [](fuse_req_t request, fuse_ino_t from, const char* from_name, fuse_ino_t to,
+                    const char* to_name, unsigned flags) {
+    spawn<&Operations::rename>(request, InodeId{from}, from_name, InodeId{to}, to_name, flags);
+  };
+  table.readdir = [](fuse_req_t request, fuse_ino_t inode, std::size_t bytes, off_t cookie,
+                     fuse_file_info*) {
+    spawn<&Operations::list>(request, InodeId{inode}, bytes, cookie);
+  };
+  // Changes of names are durable when they return.
+  table.fsyncdir = [](fuse_req_t request, fuse_ino_t, int, fuse_file_info*) {
+    fuse_reply_err(request, 0);
+  };
+}
+
+void Operations::add_file_handlers(fuse_lowlevel_ops& table) {
+  table.open = [](fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
+    spawn<&Operations::open>(request, InodeId{inode}, file->flags);
+  };
+  table.create = [](fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
+                    fuse_file_info* file) {
+    spawn<&Operations::create>(request, InodeId{parent}, name, new_inode(request, mode),
+                               file->flags);
+  };
+  table.read = [](fuse_req_t request, fuse_ino_t, std::size_t bytes, off_t offset,
+                  fuse_file_info* file) {
+    spawn<&Operations::read>(request, HandleId{file->fh}, offset, bytes);
+  };
+  table.write = [](fuse_req_t request, fuse_ino_t inode, const char* data, std::size_t bytes,
+                   off_t offset, fuse_file_info* file) {
+    BufferPool::Buffer& buffer = owner_of(request).request_;
+    const bool clears_set_id = asks_to_clear_set_id(*buffer);
+    spawn<&Operations::write>(request, Write{.inode = InodeId{inode},
+                                             .handle = HandleId{file->fh},
+                                             .offset = static_cast<std::uint64_t>(offset),
+                                             .data = std::as_bytes(std::span(data, bytes)),
+                                             .request = std::move(buffer),
+                                             .flags = file->writepage != 0 ? 0 : file->flags,
+                                             .clears_set_id = clears_set_id});
+  };
+  table.fsync = [](fuse_req_t request, fuse_ino_t, int data_only, fuse_file_info* file) {
+    spawn<&Operations::sync>(request, HandleId{file->fh},
+                             data_only != 0 ? SyncScope::kData : SyncScope::kDataAndTimes);
+  };
+  table.release = [](fuse_req_t request, fuse_ino_t, fuse_file_info* file) {
+    owner_of(request).client_.close(HandleId{file->fh});
+    fuse_reply_err(request, 0);
+  };
+}
+
+fuse_custom_io Operations::device_io() {
+  return {.writev = &write_to_device, .read = [](int fd, void* data, std::size_t bytes, void*) {
+            return ::read(fd, data, bytes);
+          }};
+}
+
+// Adds the open flags that libfuse 3.14 has no field for. Notifications come here too, from other
+// threads; they answer no request.
+ssize_t Operations::write_to_device(int fd, iovec* parts, int count, void* self) {
+  if (static_cast<const fuse_out_header*>(parts[0].iov_base)->unique != 0) {
+    if (const std::uint32_t flags = static_cast<Operations*>(self)->extra_open_flags_) {
+      const iovec& body = parts[count - 1];
+      std::byte* const at =
+          static_cast<std::byte*>(body.iov_base) + body.iov_len - sizeof(fuse_open_out);
+      fuse_open_out opened{};
+      std::memcpy(&opened, at, sizeof opened);
+      opened.open_flags |= flags;
+      std::memcpy(at, &opened, sizeof opened);
+    }
+  }
+  return writev(fd, parts, count);
+}
+
+}  // namespace covol::fuse

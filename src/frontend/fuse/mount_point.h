@@ -1,0 +1,25 @@
+// The system calls that put a FUSE connection into the file tree and take it out. They may block,
+// so they belong on a Worker.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "base/result.h"
+
+namespace covol::fuse {
+
+struct MountPoint {
+  std::string path;  // Canonical.
+  dev_t device = 0;  // Tells this mount from whatever else may be at the path later.
+  int fd = -1;       // The connection, non-blocking. The caller closes it.
+};
+
+Result<MountPoint> attach(const std::string& path, const std::string& volume_name);
+// Lazily. It also removes the empty folder, so that nobody writes to the local disk by mistake.
+void detach(const MountPoint& mount);
+// Where the host allows it. The kernel resets this when the connection is initialised.
+void set_readahead(const MountPoint& mount, std::size_t bytes);
+
+}  // namespace covol::fuse

@@ -1,0 +1,255 @@
+#include "frontend/fuse/operations.h"
+
+#include <linux/fuse.h>
+
+#include "base/log.h"
+#include "frontend/fuse/translate.h"
+
+namespace covol::fuse {
+namespace {
+
+constexpr int kMaxCreateAttempts = 16;
+
+// A directory that another node has removed is simply empty.
+Error as_missing(Error error) {
+  if (error.code == Errc::kStale) error.code = Errc::kNotFound;
+  return error;
+}
+
+bool owner_may_open(const Attributes& file, std::uint32_t uid, int flags) {
+  const bool reads = (flags & O_ACCMODE) != O_WRONLY;
+  const bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC) != 0;
+  const std::uint32_t needed = (reads ? S_IRUSR : 0) | (writes ? S_IWUSR : 0);
+  return file.is(kTypeRegular) && file.uid == uid && (file.mode & needed) == needed &&
+         set_id_bits(file) == 0;
+}
+
+}  // namespace
+
+Operations::Operations(Loop& loop, Client& client, std::string volume_name)
+    : loop_(loop), client_(client), volume_name_(std::move(volume_name)), gate_(loop) {}
+
+Task<> Operations::lookup(fuse_req_t request, InodeId directory, std::string name) {
+  Result<Attributes> found = co_await client_.lookup(directory, std::move(name));
+  if (!found.ok()) found = as_missing(found.error());
+  reply_entry(request, found);
+}
+
+Task<> Operations::get_attributes(fuse_req_t request, InodeId inode) {
+  const Result<Attributes> attributes = co_await client_.attributes(inode);
+  reply_attributes(request, attributes);
+}
+
+Task<> Operations::set_attributes(fuse_req_t request, InodeId inode, struct stat values,
+                                  int to_set) {
+  const AttributeChange change = to_change(values, to_set, loop_.wall_time());
+  const Result<Attributes> attributes = co_await client_.change_attributes(inode, change);
+  reply_attributes(request, attributes);
+}
+
+Task<> Operations::read_symlink(fuse_req_t request, InodeId inode) {
+  const Result<std::string> target = co_await client_.read_symlink(inode);
+  if (!target.ok()) co_return reply_error(request, target.error());
+  fuse_reply_readlink(request, target->c_str());
+}
+
+Task<> Operations::make(fuse_req_t request, InodeId directory, std::string name, NewInode inode) {
+  const Result<Attributes> made =
+      co_await client_.create(directory, std::move(name), std::move(inode));
+  reply_entry(request, made);
+}
+
+Task<> Operations::link(fuse_req_t request, InodeId inode, InodeId directory, std::string name) {
+  const Result<Attributes> linked = co_await client_.link(inode, directory, std::move(name));
+  reply_entry(request, linked);
+}
+
+Task<> Operations::unlink(fuse_req_t request, InodeId directory, std::string name) {
+  const Status status = co_await client_.unlink(directory, std::move(name));
+  reply_status(request, status);
+}
+
+Task<> Operations::remove_directory(fuse_req_t request, InodeId directory, std::string name) {
+  const Status status = co_await client_.remove_directory(directory, std::move(name));
+  reply_status(request, status);
+}
+
+Task<> Operations::rename(fuse_req_t request, InodeId from_directory, std::string from_name,
+                          InodeId to_directory, std::string to_name, unsigned flags) {
+  const std::optional<RenameMode> mode = to_rename_mode(flags);
+  if (!mode) co_return reply_error(request, {Errc::kInvalidArgument, "unknown rename flags"});
+  const Status status = co_await client_.rename(from_directory, std::move(from_name), to_directory,
+                                                std::move(to_name), *mode);
+  reply_status(request, status);
+}
+
+Task<> Operations::list(fuse_req_t request, InodeId directory, std::size_t max_bytes,
+                        std::uint64_t cookie) {
+  const Result<std::vector<DirectoryEntry>> entries = co_await client_.list(directory, cookie);
+  if (!entries.ok()) co_return reply_error(request, as_missing(entries.error()));
+  const BufferPool::Buffer buffer = buffers_.take();
+  const std::span reply(reinterpret_cast<char*>(buffer->data()),
+                        std::min(max_bytes, buffer->size()));
+  std::size_t used = 0;
+  for (const DirectoryEntry& entry : *entries) {
+    const struct stat status = to_stat({.inode = entry.inode, .mode = entry.type});
+    const std::span room = reply.subspan(used);
+    const std::size_t needed = fuse_add_direntry(request, room.data(), room.size(),
+                                                 entry.name.c_str(), &status, entry.cookie);
+    if (needed > room.size()) break;
+    used += needed;
+  }
+  fuse_reply_buf(request, reply.data(), used);
+}
+
+Task<> Operations::space(fuse_req_t request) {
+  const SpaceUsage usage = co_await client_.space();
+  const struct statvfs status = to_statvfs(usage);
+  fuse_reply_statfs(request, &status);
+}
+
+Task<> Operations::open(fuse_req_t request, InodeId inode, int flags) {
+  const Result<OpenedFile> opened = co_await client_.open(inode, to_open_mode(flags));
+  if (!opened.ok()) co_return reply_error(request, opened.error());
+  reply_opened(request, *opened, flags, nullptr);
+}
+
+Task<> Operations::create(fuse_req_t request, InodeId directory, std::string name, NewInode inode,
+                          int flags) {
+  for (int attempt = 0; attempt < kMaxCreateAttempts; ++attempt) {
+    Result<CreatedFile> file =
+        co_await client_.create_and_open(directory, name, inode, to_open_mode(flags));
+    if (file.is(Errc::kExists) && (flags & O_EXCL) == 0) {
+      file = co_await open_rival(directory, name, inode.uid, flags);
+      if (file.is(Errc::kNotFound) || file.is(Errc::kStale)) continue;  // It is gone again.
+      if (file.is(Errc::kAccessDenied)) break;
+    }
+    if (!file.ok()) co_return reply_error(request, file.error());
+    co_return reply_opened(request, file->opened, flags, &file->attributes);
+  }
+  // Makes the kernel look the name up again, and check the permissions itself. It does so once.
+  fuse_reply_err(request, ESTALE);
+}
+
+// Opens a file that another node made first. The kernel checks no permissions on a file that it
+// takes for new, so this gives kAccessDenied unless the case is plain.
+Task<Result<CreatedFile>> Operations::open_rival(InodeId directory, std::string name,
+                                                 std::uint32_t uid, int flags) {
+  Result<Attributes> file = co_await client_.lookup(directory, std::move(name));
+  if (!file.ok()) co_return file.error();
+  if (!owner_may_open(*file, uid, flags)) co_return Error{Errc::kAccessDenied, "not the owner"};
+  const Result<OpenedFile> opened = co_await client_.open(file->inode, to_open_mode(flags));
+  if (!opened.ok()) co_return opened.error();
+  if ((flags & O_TRUNC) != 0) {
+    const AttributeChange truncation{.size_bytes = 0};
+    file = co_await client_.change_attributes(file->inode, truncation);
+  }
+  if (file.ok()) co_return CreatedFile{*file, *opened};
+  client_.close(opened->handle);
+  co_return file.error();
+}
+
+Task<> Operations::read(fuse_req_t request, HandleId handle, std::uint64_t offset,
+                        std::size_t bytes) {
+  const BufferPool::Buffer buffer = buffers_.take();
+  INVARIANT(bytes <= buffer->size());
+  const ByteSpan data = ByteSpan(*buffer).first(bytes);
+  const Result<std::size_t> got = co_await client_.read(handle, offset, data);
+  if (!got.ok()) co_return reply_error(request, got.error());
+  fuse_reply_buf(request, reinterpret_cast<const char*>(data.data()), *got);
+}
+
+Task<> Operations::write(fuse_req_t request, Write write) {
+  Status status;
+  if (write.clears_set_id && set_id_files_.contains(write.inode)) {
+    status = co_await clear_set_id(write.inode);
+    if (!status.ok()) co_return reply_error(request, status.error());
+  }
+  if ((write.flags & O_APPEND) != 0) {
+    status = co_await client_.append(write.handle, write.data);
+  } else {
+    status = co_await client_.write(write.handle, write.offset, write.data);
+  }
+  // Where its cache is bypassed, the kernel sends no FSYNC for these flags.
+  if (status.ok() && (write.flags & O_DSYNC) != 0) {
+    const bool times_too = (write.flags & O_SYNC) == O_SYNC;
+    const SyncScope scope = times_too ? SyncScope::kDataAndTimes : SyncScope::kData;
+    status = co_await client_.sync(write.handle, scope);
+  }
+  if (!status.ok()) co_return reply_error(request, status.error());
+  fuse_reply_write(request, write.data.size());
+}
+
+Task<Status> Operations::clear_set_id(InodeId inode) {
+  Result<Attributes> file = co_await client_.attributes(inode);
+  if (file.ok() && set_id_bits(*file) != 0) {
+    const AttributeChange change{.permissions = file->mode & kPermissionBits & ~set_id_bits(*file)};
+    file = co_await client_.change_attributes(inode, change);
+  }
+  if (file.ok()) note(*file);
+  co_return status_of(file);
+}
+
+Task<> Operations::sync(fuse_req_t request, HandleId handle, SyncScope scope) {
+  const Status status = co_await client_.sync(handle, scope);
+  reply_status(request, status);
+}
+
+void Operations::reply_error(fuse_req_t request, const Error& error) {
+  const int number = to_errno(error.code);
+  // EIO tells the caller nothing of the cause.
+  if (number == EIO && error.code != Errc::kStopped && error.message != last_logged_) {
+    last_logged_ = error.message;
+    log::warning("{}: a file operation failed: {}", volume_name_, error.message);
+  }
+  fuse_reply_err(request, number);
+}
+
+void Operations::reply_status(fuse_req_t request, const Status& status) {
+  if (!status.ok()) return reply_error(request, status.error());
+  fuse_reply_err(request, 0);
+}
+
+void Operations::reply_entry(fuse_req_t request, const Result<Attributes>& attributes) {
+  if (!attributes.ok()) return reply_error(request, attributes.error());
+  note(*attributes);
+  const fuse_entry_param entry = to_entry(*attributes);
+  fuse_reply_entry(request, &entry);
+}
+
+void Operations::reply_attributes(fuse_req_t request, const Result<Attributes>& attributes) {
+  if (!attributes.ok()) return reply_error(request, attributes.error());
+  note(*attributes);
+  const struct stat status = to_stat(*attributes);
+  fuse_reply_attr(request, &status, 0);
+}
+
+void Operations::reply_opened(fuse_req_t request, OpenedFile opened, int flags,
+                              const Attributes* created) {
+  const bool cached = to_open_mode(flags).cached;
+  fuse_file_info file{};
+  file.fh = raw(opened.handle);
+  file.direct_io = cached ? 0 : 1;
+  file.keep_cache = opened.cache_valid ? 1 : 0;
+  extra_open_flags_ = cached ? 0 : FOPEN_PARALLEL_DIRECT_WRITES;
+  int failure = 0;
+  if (created == nullptr) {
+    failure = fuse_reply_open(request, &file);
+  } else {
+    note(*created);
+    const fuse_entry_param entry = to_entry(*created);
+    failure = fuse_reply_create(request, &entry, &file);
+  }
+  extra_open_flags_ = 0;
+  if (failure != 0) client_.close(opened.handle);  // No RELEASE will come.
+}
+
+void Operations::note(const Attributes& attributes) {
+  if (set_id_bits(attributes) != 0) {
+    set_id_files_.insert(attributes.inode);
+  } else {
+    set_id_files_.erase(attributes.inode);
+  }
+}
+
+}  // namespace covol::fuse

@@ -1,0 +1,96 @@
+// Answers the kernel's requests from a Client, each in a task of its own. Node ids are inode
+// numbers and file handles are the client's, so there is no table of either.
+//
+// No request waits for another here, since one that is held back could own a page that an
+// invalidation needs. The kernel sets the bound: kMaxBackground, plus one for each calling thread.
+#pragma once
+
+#include <fuse_lowlevel.h>
+
+#include <string>
+#include <unordered_set>
+
+#include "client/client.h"
+#include "frontend/fuse/buffer_pool.h"
+#include "runtime/sync.h"
+
+namespace covol::fuse {
+
+class Operations {
+ public:
+  static constexpr unsigned kMaxBackground = 256;
+
+  Operations(Loop& loop, Client& client, std::string volume_name);
+
+  // Both take this object as their user data.
+  static fuse_lowlevel_ops table();
+  static fuse_custom_io device_io();
+
+  // Where the next request is to be read to.
+  ByteSpan request_buffer();
+  // Starts on the request that is there.
+  void dispatch(fuse_session& session, std::size_t request_bytes);
+  Task<> drain() { return gate_.drain(); }
+
+ private:
+  struct Write {
+    InodeId inode;
+    HandleId handle;
+    std::uint64_t offset;
+    ByteView data;
+    BufferPool::Buffer request;  // Holds the data.
+    int flags;                   // Of the open file.
+    bool clears_set_id;
+  };
+
+  // In dispatch.cpp.
+  static void add_name_handlers(fuse_lowlevel_ops& table);
+  static void add_file_handlers(fuse_lowlevel_ops& table);
+  template <auto Method, typename... Arguments>
+  static void spawn(fuse_req_t request, Arguments... arguments);
+  static ssize_t write_to_device(int fd, iovec* parts, int count, void* self);
+
+  Task<> lookup(fuse_req_t request, InodeId directory, std::string name);
+  Task<> get_attributes(fuse_req_t request, InodeId inode);
+  Task<> set_attributes(fuse_req_t request, InodeId inode, struct stat values, int to_set);
+  Task<> read_symlink(fuse_req_t request, InodeId inode);
+  Task<> make(fuse_req_t request, InodeId directory, std::string name, NewInode inode);
+  Task<> link(fuse_req_t request, InodeId inode, InodeId directory, std::string name);
+  Task<> unlink(fuse_req_t request, InodeId directory, std::string name);
+  Task<> remove_directory(fuse_req_t request, InodeId directory, std::string name);
+  Task<> rename(fuse_req_t request, InodeId from_directory, std::string from_name,
+                InodeId to_directory, std::string to_name, unsigned flags);
+  Task<> list(fuse_req_t request, InodeId directory, std::size_t max_bytes, std::uint64_t cookie);
+  Task<> space(fuse_req_t request);
+
+  Task<> open(fuse_req_t request, InodeId inode, int flags);
+  Task<> create(fuse_req_t request, InodeId directory, std::string name, NewInode inode, int flags);
+  Task<Result<CreatedFile>> open_rival(InodeId directory, std::string name, std::uint32_t uid,
+                                       int flags);
+  Task<> read(fuse_req_t request, HandleId handle, std::uint64_t offset, std::size_t bytes);
+  Task<> write(fuse_req_t request, Write write);
+  Task<Status> clear_set_id(InodeId inode);
+  Task<> sync(fuse_req_t request, HandleId handle, SyncScope scope);
+
+  void reply_error(fuse_req_t request, const Error& error);
+  void reply_status(fuse_req_t request, const Status& status);
+  void reply_entry(fuse_req_t request, const Result<Attributes>& attributes);
+  void reply_attributes(fuse_req_t request, const Result<Attributes>& attributes);
+  // `created` is null for a plain open.
+  void reply_opened(fuse_req_t request, OpenedFile opened, int flags, const Attributes* created);
+  void note(const Attributes& attributes);
+
+  Loop& loop_;
+  Client& client_;
+  std::string volume_name_;
+  BufferPool buffers_;
+  BufferPool::Buffer request_;
+  // The kernel leaves it to us to clear set-id bits on writes that bypass its cache. Knowing the
+  // files that were last seen with them saves asking on every write.
+  std::unordered_set<InodeId> set_id_files_;
+  std::uint32_t extra_open_flags_ = 0;  // For the reply that is being sent.
+  std::string last_logged_;
+  Gate gate_;
+};
+
+}  // namespace covol::fuse

@@ -1,0 +1,64 @@
+#include "frontend/fuse/page_cache.h"
+
+#include <fuse_lowlevel.h>
+
+namespace covol::fuse {
+namespace {
+
+constexpr Duration kPatience = std::chrono::milliseconds(10);
+constexpr std::size_t kMaxWorkers = 1024;
+
+// It fails only where the kernel does not know the inode, and so has nothing cached.
+void drop_pages(fuse_session& session, InodeId inode, Range blocks) {
+  constexpr std::uint64_t kMaxBlocks = kMaxFileBytes / kBlockBytes;
+  const std::uint64_t begin = std::min(blocks.begin, kMaxBlocks);
+  const std::uint64_t end = std::min(blocks.end, kMaxBlocks);
+  if (begin >= end) return;
+  fuse_lowlevel_notify_inval_inode(&session, raw(inode), static_cast<off_t>(begin * kBlockBytes),
+                                   static_cast<off_t>((end - begin) * kBlockBytes));
+}
+
+}  // namespace
+
+PageCache::PageCache(Loop& loop, fuse_session& session)
+    : loop_(loop), session_(session), gate_(loop) {}
+
+Task<> PageCache::invalidate(InodeId inode, Range blocks) {
+  if (fuse_session_exited(&session_) != 0) co_return;
+  Event done(loop_);
+  queue_.push_back({inode, blocks, &done});
+  if (busy_workers_ == 0) {
+    gate_.spawn(work_off_queue());
+  } else if (!watching_) {
+    gate_.spawn(add_workers_while_stuck());
+  }
+  co_await done.wait();
+}
+
+Task<> PageCache::work_off_queue() {
+  ++busy_workers_;
+  std::unique_ptr<Worker> worker = idle_worker_ ? std::move(idle_worker_) : loop_.make_worker();
+  while (!queue_.empty()) {
+    const Job job = queue_.front();
+    queue_.pop_front();
+    ++jobs_taken_;
+    std::function<void()> drop = [this, &job] { drop_pages(session_, job.inode, job.blocks); };
+    co_await worker->run(std::move(drop));
+    job.done->set();
+  }
+  idle_worker_ = std::move(worker);
+  --busy_workers_;
+}
+
+Task<> PageCache::add_workers_while_stuck() {
+  watching_ = true;
+  while (!queue_.empty()) {
+    const std::uint64_t taken = jobs_taken_;
+    co_await sleep(loop_, kPatience);
+    const bool stuck = taken == jobs_taken_ && !queue_.empty();
+    if (stuck && busy_workers_ < kMaxWorkers) gate_.spawn(work_off_queue());
+  }
+  watching_ = false;
+}
+
+}  // namespace covol::fuse

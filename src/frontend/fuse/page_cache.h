@@ -1,0 +1,46 @@
+// Drops file contents from the kernel's page cache.
+//
+// The kernel makes the caller wait for the requests that hold those pages, so this happens on
+// workers. One is enough until it gets stuck; then others take over the rest of the queue.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "client/client.h"
+#include "runtime/sync.h"
+
+struct fuse_session;
+
+namespace covol::fuse {
+
+class PageCache final : public CacheInvalidator {
+ public:
+  PageCache(Loop& loop, fuse_session& session);
+
+  Task<> invalidate(InodeId inode, Range blocks) override;
+  // Ends when no worker uses the session. Requests must be served meanwhile.
+  Task<> drain() { return gate_.drain(); }
+
+ private:
+  struct Job {
+    InodeId inode;
+    Range blocks;
+    Event* done;
+  };
+
+  Task<> work_off_queue();
+  Task<> add_workers_while_stuck();
+
+  Loop& loop_;
+  fuse_session& session_;
+  std::deque<Job> queue_;
+  std::unique_ptr<Worker> idle_worker_;
+  std::size_t busy_workers_ = 0;
+  std::uint64_t jobs_taken_ = 0;
+  bool watching_ = false;
+  Gate gate_;
+};
+
+}  // namespace covol::fuse
