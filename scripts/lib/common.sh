@@ -81,20 +81,24 @@ install_packages() {
     say "This is not Debian: install the equivalents of scripts/packages.txt ($*) yourself."
     return
   fi
-  local missing entry names=()
+  local missing entry output names=()
   missing=$(missing_packages "$@")
   [[ -n $missing ]] || return 0
   if ((EUID != 0)) && ! command -v sudo >/dev/null; then
     die "packages are missing, and installing them needs root or sudo: ${missing//$'\n'/ }"
   fi
-  say "Installing ${missing//$'\n'/ }"
+  say "Some packages are missing: asking apt for them"
   local apt=(as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300
     -o Acquire::Retries=3 -o Dpkg::Use-Pty=0)
   "${apt[@]}" update </dev/null >&2 || say "Some package lists could not be updated; going on."
   for entry in $missing; do names+=("$(available_package "$entry")"); done
-  "${apt[@]}" install -y --no-install-recommends --no-remove "${names[@]}" </dev/null >&2 ||
+  say "Installing ${names[*]}"
+  if ! output=$("${apt[@]}" install -y --no-install-recommends --no-remove "${names[@]}" \
+    </dev/null 2>&1); then
+    tail -n 20 <<<"$output" >&2
     die "apt failed, or would have to remove a package. To decide yourself, run:" \
       "apt-get install ${names[*]}"
+  fi
   # Tests start targets of their own. The package's would listen on every interface of the host.
   if [[ " ${names[*]} " == *" tgt "* && -d /run/systemd/system ]]; then
     as_root systemctl disable --now --quiet tgt.service || say "tgt's own service is still on."
