@@ -107,7 +107,7 @@ install_packages() {
 
 # configure FOLDER CMAKE_OPTION...
 configure() {
-  cmake -S "$ROOT" -B "$ROOT/$1" -G Ninja --log-level=WARNING "${@:2}" >/dev/null
+  cmake -S "$ROOT" -B "$ROOT/$1" -G Ninja -Wno-dev --log-level=WARNING "${@:2}" >/dev/null
 }
 
 # compile FOLDER [TARGET...]
