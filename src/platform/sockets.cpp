@@ -1,0 +1,68 @@
+#include "platform/sockets.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <netdb.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cerrno>
+#include <memory>
+
+#include "platform/files.h"
+
+namespace covol {
+
+Status check_can_listen(const std::string& address) {
+  const std::size_t colon = address.rfind(':');
+  std::string host = address.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  const std::string port = address.substr(colon + 1);
+
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  hints.ai_flags = AI_NUMERICSERV;
+  addrinfo* found = nullptr;
+  if (const int code = ::getaddrinfo(host.c_str(), port.c_str(), &hints, &found); code != 0) {
+    return Error{Errc::kNotFound,
+                 fmt::format("cannot listen on {}: {}", address, ::gai_strerror(code))};
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, ::freeaddrinfo);
+
+  Status outcome;
+  for (const addrinfo* choice = found; choice != nullptr; choice = choice->ai_next) {
+    const UniqueFd socket(::socket(choice->ai_family, SOCK_STREAM, 0));
+    const int on = 1;
+    if (socket.valid() &&
+        ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+        ::bind(socket.get(), choice->ai_addr, choice->ai_addrlen) == 0) {
+      return {};
+    }
+    outcome = error_from_errno("listen on", address);
+  }
+  return outcome;
+}
+
+Status knock_on_unix_socket(const std::string& path) {
+  sockaddr_un name{};
+  name.sun_family = AF_UNIX;
+  if (path.size() >= sizeof name.sun_path) {
+    return Error{Errc::kNameTooLong,
+                 fmt::format("{} is too long for a socket; choose a path of at most {} bytes", path,
+                             sizeof name.sun_path - 1)};
+  }
+  path.copy(name.sun_path, path.size());
+  const UniqueFd socket(::socket(AF_UNIX, SOCK_STREAM, 0));
+  if (!socket.valid() || ::fcntl(socket.get(), F_SETFL, O_NONBLOCK) != 0) {
+    return error_from_errno("connect to", path);
+  }
+  const int code = ::connect(socket.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name);
+  // A full queue of callers still means that somebody listens.
+  if (code == 0 || errno == EAGAIN) return {};
+  const bool absent = errno == ENOENT || errno == ECONNREFUSED;
+  Error error = error_from_errno("connect to", path);
+  if (absent) error.code = Errc::kUnreachable;
+  return error;
+}
+
+}  // namespace covol
