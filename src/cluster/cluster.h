@@ -1,0 +1,59 @@
+// This node's way into a cluster: by founding one, by joining one, or from its state folder.
+//
+// Make its tasks on any thread, and run them through inbox().
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "cluster/host.h"
+#include "cluster/member.h"
+#include "cluster/state_folder.h"
+
+namespace covol {
+
+// Destroy it only after stop(), and once the host's threads are joined.
+class Cluster {
+ public:
+  Cluster(Host host, StateFolder folder);
+
+  [[nodiscard]] const Host& host() const { return host_; }
+  [[nodiscard]] Inbox& inbox() const { return host_.cluster_thread.inbox(); }
+
+  // Takes up the membership that the state folder holds, if any.
+  Task<Status> start();
+  Task<Status> stop();
+
+  // Both return the registry with this node in it.
+  Task<Result<Registry>> init(std::string name);
+  Task<Result<Registry>> join(std::string token_text);
+
+  // Nothing while the node has no cluster.
+  Task<std::optional<Registry>> registry();
+
+  // Calls a method of the Member, or fails if the node has no cluster.
+  template <typename R, typename... Parameters>
+  Task<R> as_member(Task<R> (Member::*method)(Parameters...),
+                    std::type_identity_t<Parameters>... arguments) {
+    if (!member_) co_return not_a_member();
+    Task<R> call = ((*member_).*method)(std::move(arguments)...);
+    co_return co_await call;
+  }
+
+ private:
+  [[nodiscard]] Error not_a_member() const;
+  [[nodiscard]] Status check_addresses() const;
+  [[nodiscard]] Status check_can_enter() const;
+  Result<Registry> enter(const NodeState& state);
+  Status become_member(const NodeState& state);
+
+  const Host host_;
+  const StateFolder folder_;
+  std::unique_ptr<Member> member_;
+  Mutex entering_;
+  std::optional<std::string> entered_;  // The cluster that the state folder belongs to.
+  bool stopping_ = false;
+};
+
+}  // namespace covol

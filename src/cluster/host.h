@@ -1,0 +1,72 @@
+// What the cluster needs from the host that it runs on. The daemon supplies it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "client/client.h"
+#include "cluster/network.h"
+#include "lun/lun_info.h"
+#include "lun/path.h"
+#include "runtime/loop_thread.h"
+
+namespace covol {
+
+struct FoundLun {
+  LunInfo info;
+  std::vector<std::string> paths;  // For people.
+};
+
+struct FoundLuns {
+  std::vector<FoundLun> luns;         // In order of id.
+  std::vector<std::string> problems;  // Each with its cause and remedy.
+  bool any_portal_works = false;
+};
+
+// May be called from several loops at once.
+class LunFinder {
+ public:
+  virtual ~LunFinder() = default;
+
+  // Ends within a bounded time.
+  virtual Task<FoundLuns> discover(EventLoop& loop) = 0;
+  // `key` is the node's, or zero if the paths are only for probing.
+  virtual std::unique_ptr<PathSource> paths_to(EventLoop& loop, const std::string& lun_id,
+                                               ReservationKey key) = 0;
+};
+
+// A volume in the host's file tree. It belongs to the volume's loop.
+class Mount {
+ public:
+  // Only after stop() has ended.
+  virtual ~Mount() = default;
+
+  // Admits no new users, and goes on serving the open files.
+  virtual Task<> detach() = 0;
+  // Cuts off the remaining users. Call it once the volume has stopped.
+  virtual Task<> stop() = 0;
+};
+
+// May be called from several loops at once.
+class Mounter {
+ public:
+  virtual ~Mounter() = default;
+
+  [[nodiscard]] virtual std::string path_of(const std::string& volume_name) const = 0;
+  // `client` must outlive the mount.
+  virtual Task<Result<std::unique_ptr<Mount>>> mount(EventLoop& loop, Client& client,
+                                                     std::string volume_name) = 0;
+};
+
+// All of it must outlive the Cluster.
+struct Host {
+  NodeProfile profile;
+  LoopThread& cluster_thread;
+  std::vector<LoopThread*> volume_threads;
+  Network& network;
+  LunFinder& luns;
+  Mounter* mounter = nullptr;  // None in a daemon that was built without FUSE.
+};
+
+}  // namespace covol

@@ -1,0 +1,159 @@
+#include "cluster/hosted_volume.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "base/log.h"
+
+namespace covol {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kReadyPollInterval = 50ms;
+constexpr Duration kMountRetryInterval = 2s;
+constexpr Duration kSpaceLimit = 500ms;
+// Calls cannot be cancelled, so those whose callers have given up must not pile up for ever.
+constexpr std::size_t kMaxWaitingCalls = 256;
+
+std::uint32_t microseconds_of(Duration duration) {
+  const auto count = std::chrono::ceil<std::chrono::microseconds>(duration).count();
+  return static_cast<std::uint32_t>(
+      std::clamp<std::int64_t>(count, 0, std::numeric_limits<std::uint32_t>::max()));
+}
+
+}  // namespace
+
+HostedVolume::HostedVolume(const Host& host, LoopThread& thread, VolumeConfig config,
+                           Canvasser canvasser)
+    : host_(host),
+      thread_(thread),
+      config_(std::move(config)),
+      canvasser_(std::move(canvasser)),
+      usable_(thread.loop()),
+      stopping_(thread.loop()),
+      mounting_(thread.loop()),
+      calls_(thread.loop()) {}
+
+Task<> HostedVolume::start() {
+  const ReservationKey key = reservation_key(config_.cluster, config_.self);
+  paths_ = host_.luns.paths_to(thread_.loop(), config_.lun_id, key);
+  volume_ = Volume::start(thread_.loop(), config_, *paths_, *this);
+  mounting_.spawn(mount_when_ready());
+  co_return;
+}
+
+Task<> HostedVolume::mount_when_ready() {
+  while (!stopping_.is_set() && volume_->state().mode == VolumeMode::kUnavailable) {
+    co_await stopping_.wait_for(kReadyPollInterval);
+  }
+  while (!stopping_.is_set() && host_.mounter != nullptr) {
+    Result<std::unique_ptr<Mount>> mounted =
+        co_await host_.mounter->mount(thread_.loop(), volume_->client(), config_.name);
+    if (mounted.ok()) {
+      mount_ = std::move(*mounted);
+      mount_problem_.clear();
+      log::info("{}: mounted at {}", config_.name, host_.mounter->path_of(config_.name));
+      break;
+    }
+    if (mount_problem_ != mounted.error().message) {
+      mount_problem_ = mounted.error().message;
+      log::error("{}: {}", config_.name, mount_problem_);
+    }
+    co_await stopping_.wait_for(kMountRetryInterval);
+  }
+  usable_.set();
+}
+
+Task<Status> HostedVolume::stop(Duration patience) {
+  stopping_.set();
+  co_await mounting_.drain();
+  if (mount_) co_await mount_->detach();
+  co_await volume_->stop(patience);
+  if (mount_) co_await mount_->stop();
+  co_await calls_.drain();
+  mount_.reset();
+  volume_.reset();
+  paths_.reset();
+  co_return Status{};
+}
+
+Task<> HostedVolume::accept(NodeId from, IncomingChannel channel) {
+  std::unique_ptr<Channel> bound = channel(thread_.loop());
+  if (volume_) volume_->accept(from, std::move(bound));
+  co_return;
+}
+
+Task<Candidacy> HostedVolume::candidacy() {
+  Candidacy answer;
+  if (volume_) answer = volume_->candidacy();
+  answer.node = config_.self;
+  co_return answer;
+}
+
+VolumeReport HostedVolume::state() const {
+  if (stopping_.is_set()) return {.volume = config_.id, .reasons = {"The node is stopping."}};
+  const VolumeState state = volume_->state();
+  VolumeReport report{.volume = config_.id,
+                      .mode = state.mode,
+                      .reasons = state.reasons,
+                      .since = state.since,
+                      .coordinator = state.coordinator,
+                      .epoch = state.epoch,
+                      .read_latency_us = microseconds_of(state.read_latency)};
+  for (const PathState& path : state.paths) {
+    report.paths.push_back({path.portal, path.up, path.problem});
+  }
+  if (!usable_.is_set() && report.mode != VolumeMode::kUnavailable) {
+    report.mode = VolumeMode::kUnavailable;
+    report.reasons.push_back(mount_problem_.empty() ? "It is being mounted."
+                                                    : "It is not mounted: " + mount_problem_);
+  }
+  return report;
+}
+
+Task<VolumeReport> HostedVolume::report() {
+  VolumeReport report = state();
+  if (report.mode != VolumeMode::kUnavailable && calls_.running() < kMaxWaitingCalls) {
+    const Future<SpaceUsage> space(thread_.loop());
+    calls_.spawn(deliver(volume_->client().space(), space));
+    report.space = co_await space.get_within(kSpaceLimit);
+  }
+  co_return report;
+}
+
+Task<Status> HostedVolume::wait_until_usable(Duration limit) {
+  co_await usable_.wait_for(limit);
+  if (usable_.is_set() && !stopping_.is_set()) co_return Status{};
+  co_return Error{Errc::kUnreachable, fmt::format("{}", fmt::join(state().reasons, " "))};
+}
+
+Status HostedVolume::check_serving() const {
+  if (stopping_.is_set()) return Error{Errc::kUnreachable, "covold is stopping"};
+  const VolumeState state = volume_->state();
+  if (state.mode == VolumeMode::kUnavailable || state.mode == VolumeMode::kPaused) {
+    return Error{Errc::kUnreachable,
+                 fmt::format("volume {} is {} on this node: {}", config_.name,
+                             state.mode == VolumeMode::kPaused ? "paused" : "unavailable",
+                             fmt::join(state.reasons, " "))};
+  }
+  if (calls_.running() >= kMaxWaitingCalls) {
+    return Error{Errc::kUnreachable,
+                 fmt::format("the owner of volume {} does not answer", config_.name)};
+  }
+  return {};
+}
+
+std::unique_ptr<Channel> HostedVolume::dial(NodeId node) {
+  return host_.network.dial(thread_.loop(), node, config_.id);
+}
+
+Task<std::vector<Candidacy>> HostedVolume::canvass(Duration limit) {
+  const Future<std::vector<Candidacy>> answers =
+      host_.cluster_thread.inbox().call(thread_.loop(), canvasser_(limit));
+  co_return co_await answers.get();
+}
+
+}  // namespace covol

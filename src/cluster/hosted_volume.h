@@ -1,0 +1,75 @@
+// One volume on this node, with its paths, peers and mount. It lives on one of the volume threads.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "cluster/host.h"
+#include "cluster/reports.h"
+#include "volume/volume.h"
+
+namespace covol {
+
+// Make its tasks anywhere, and run them through inbox(), start() first. They may still be run after
+// stop(), until the thread is joined.
+class HostedVolume final : private Peers {
+ public:
+  // Makes a task for the cluster's loop.
+  using Canvasser = std::function<Task<std::vector<Candidacy>>(Duration)>;
+
+  HostedVolume(const Host& host, LoopThread& thread, VolumeConfig config, Canvasser canvasser);
+
+  [[nodiscard]] Inbox& inbox() const { return thread_.inbox(); }
+
+  Task<> start();
+  // Detaches the mount, stops the volume, then stops the mount.
+  Task<Status> stop(Duration patience);
+
+  Task<> accept(NodeId from, IncomingChannel channel);
+  Task<Candidacy> candidacy();
+  // Waits briefly at most.
+  Task<VolumeReport> report();
+  // Whether the volume is mounted, or in service if there is no mounter, within `limit`.
+  Task<Status> wait_until_usable(Duration limit);
+
+  // Runs `call` on the volume's client, for as long as that takes. kUnreachable: the volume is not
+  // serving, and `call` was not run.
+  template <typename R>
+  Task<R> use(std::function<Task<R>(Client&)> call) {
+    const Status serving = check_serving();
+    if (!serving.ok()) co_return serving.error();
+    const Future<R> result(thread_.loop());
+    calls_.spawn(deliver(call(volume_->client()), result));
+    co_return co_await result.get();
+  }
+
+ private:
+  template <typename T>
+  static Task<> deliver(Task<T> task, Future<T> result) {
+    T value = co_await task;
+    result.set(std::move(value));
+  }
+
+  std::unique_ptr<Channel> dial(NodeId node) override;
+  Task<std::vector<Candidacy>> canvass(Duration limit) override;
+
+  [[nodiscard]] VolumeReport state() const;
+  [[nodiscard]] Status check_serving() const;
+  Task<> mount_when_ready();
+
+  const Host& host_;
+  LoopThread& thread_;
+  const VolumeConfig config_;
+  const Canvasser canvasser_;
+  std::unique_ptr<PathSource> paths_;
+  std::unique_ptr<Volume> volume_;
+  std::unique_ptr<Mount> mount_;
+  std::string mount_problem_;
+  Event usable_;
+  Event stopping_;
+  Gate mounting_;
+  Gate calls_;
+};
+
+}  // namespace covol

@@ -1,0 +1,222 @@
+#include "cluster/member.h"
+
+#include "base/log.h"
+#include "base/units.h"
+#include "security/secrets.h"
+
+namespace covol {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kLongestInvitation = std::chrono::days(30);
+constexpr Duration kLongestCredentials = std::chrono::days(3653);
+constexpr Duration kFirstMountLimit = 60s;
+constexpr Duration kMapLimit = 15s;
+constexpr Duration kNominateLimit = 1s;
+constexpr Duration kReportLimit = 3s;
+// Long enough for the network to have tried again to reach a node that has only just started.
+constexpr Duration kReportRetryPause = 400ms;
+constexpr Duration kUpkeepInterval = 2s;
+
+Status check_lifetime(Duration lifetime, Duration longest) {
+  if (lifetime > Duration::zero() && lifetime <= longest) return {};
+  return Error{Errc::kInvalidArgument, fmt::format("the time until it expires must be more than "
+                                                   "zero and at most {}",
+                                                   format_duration(longest))};
+}
+
+}  // namespace
+
+Member::Member(const Host& host, const StateFolder& folder, const NodeState& state)
+    : host_(host),
+      loop_(host.cluster_thread.loop()),
+      authority_(state.membership.authority),
+      self_(state.registry.node_with_identity(state.membership.identity)->id),
+      volumes_(host, self_),
+      registrar_(loop_, self_, state.registry, folder, host.network, volumes_,
+                 [this](const Registry& registry) { follow(registry); }),
+      creator_(host, self_, registrar_),
+      stopping_(loop_),
+      tasks_(loop_) {}
+
+void Member::start() {
+  log::info("this is node {} of cluster {}, with key {}", host_.profile.name, registry().name,
+            to_string(reservation_key(registry().cluster, self_)));
+  follow(registry());
+  registrar_.start();
+  tasks_.spawn(keep_registry_true());
+}
+
+Task<> Member::stop() {
+  stopping_.set();
+  tasks_.spawn(registrar_.stop());
+  co_await volumes_.stop();
+  co_await tasks_.drain();
+}
+
+void Member::follow(const Registry& registry) {
+  host_.network.set_nodes(registry.nodes);
+  volumes_.follow(registry);
+}
+
+Task<Status> Member::publish_profile() {
+  const NodeEntry* entry = registry().node(self_);
+  if (entry != nullptr && entry->profile == host_.profile) co_return Status{};
+  Registrar::Edit edit = [this](Registry& next) { return update_node(next, self_, host_.profile); };
+  Status changed = co_await registrar_.change(std::move(edit));
+  if (changed.ok()) log::info("the registry now has this node's new addresses and initiator name");
+  co_return changed;
+}
+
+// Makes the changes that only this node can know to be due.
+Task<> Member::keep_registry_true() {
+  std::string last_problem;
+  while (!stopping_.is_set()) {
+    const Status published = co_await publish_profile();
+    const Status settled = co_await creator_.settle_claims();
+    const Status& outcome = published.ok() ? settled : published;
+    if (!outcome.ok() && !stopping_.is_set() && outcome.error().message != last_problem) {
+      last_problem = outcome.error().message;
+      log::warning("the registry is out of date about this node: {}", last_problem);
+    }
+    co_await stopping_.wait_for(kUpkeepInterval);
+  }
+}
+
+Task<Result<IssuedSecret>> Member::invite(Duration lifetime) {
+  if (Status valid = check_lifetime(lifetime, kLongestInvitation); !valid.ok()) {
+    co_return valid.error();
+  }
+  const Token token{host_.profile.addresses, fingerprint_of(authority_.certificate),
+                    random_secret()};
+  const Invitation invitation{digest(token.secret), loop_.wall_time() + lifetime, std::nullopt};
+  Registrar::Edit edit = [&](Registry& next) {
+    return add_invitation(next, invitation, loop_.wall_time());
+  };
+  const Status added = co_await registrar_.change(std::move(edit));
+  if (!added.ok()) co_return added.error();
+  log::info("made an invitation that expires in {}", format_duration(lifetime));
+  co_return IssuedSecret{format_token(token), invitation.expires};
+}
+
+Task<Result<Welcome>> Member::admit(Petition petition) {
+  const Bytes secret_digest = digest(petition.invitation_secret);
+  const Uuid identity = identity_of(petition.node_secret);
+  Registrar::Edit edit = [&](Registry& next) {
+    return admit_node(next, secret_digest, identity, petition.profile, loop_.wall_time());
+  };
+  // The inviter's own copy has the invitation, so a stranger need not cost the arbiter anything.
+  Registry trial = registry();
+  Status admitted = edit(trial);
+  if (!admitted.is(Errc::kAccessDenied)) admitted = co_await registrar_.change(std::move(edit));
+  if (!admitted.ok()) {
+    log::warning("refused to admit a node: {}", admitted.error().message);
+    co_return admitted.error();
+  }
+  log::info("admitted node {}", petition.profile.name);
+  co_return Welcome{registry(), authority_};
+}
+
+Task<Result<IssuedSecret>> Member::issue_credentials(std::string name, Duration lifetime) {
+  if (Status named = check_name("administrator", name); !named.ok()) co_return named.error();
+  if (Status valid = check_lifetime(lifetime, kLongestCredentials); !valid.ok()) {
+    co_return valid.error();
+  }
+  const WallTime expires = std::chrono::ceil<std::chrono::seconds>(loop_.wall_time() + lifetime);
+  const Result<Credentials> issued = issue_administrator_credentials(authority_, name, expires);
+  if (!issued.ok()) co_return issued.error();
+  log::info("issued credentials for administrator {}, valid for {}", name,
+            format_duration(lifetime));
+  co_return IssuedSecret{format_credentials(*issued), expires};
+}
+
+Task<Result<CreatedVolume>> Member::create_volume(NewVolume request) {
+  const Result<VolumeEntry> created = co_await creator_.create(std::move(request));
+  if (!created.ok()) co_return created.error();
+  const Status usable = co_await volumes_.wait_until_usable(created->id, kFirstMountLimit);
+  if (!usable.ok()) {
+    co_return usable.error().within(fmt::format(
+        "volume {} was created, but this node is still trying to mount it", created->name));
+  }
+  Result<Overview> found = co_await overview();
+  if (!found.ok()) co_return found.error();
+  CreatedVolume result{*created, {}, std::move(*found)};
+  if (host_.mounter != nullptr) result.mount_path = host_.mounter->path_of(created->name);
+  co_return result;
+}
+
+Task<Result<NodeReport>> Member::report_of(NodeId node) {
+  if (node == self_) co_return co_await volumes_.report();
+  const TimePoint deadline = loop_.now() + kReportLimit;
+  Result<NodeReport> report = co_await host_.network.report(node, kReportLimit);
+  if (report.ok() || loop_.now() + 2 * kReportRetryPause > deadline) co_return report;
+  co_await stopping_.wait_for(kReportRetryPause);
+  co_return co_await host_.network.report(node, deadline - loop_.now());
+}
+
+Task<Result<Overview>> Member::overview() {
+  Overview found{registry(), {}};
+  std::vector<Future<Result<NodeReport>>> questions;
+  for (const NodeEntry& node : found.registry.nodes) {
+    questions.push_back(host_.cluster_thread.inbox().call(loop_, report_of(node.id)));
+  }
+  for (const Future<Result<NodeReport>>& question : questions) {
+    Result<NodeReport> report = co_await question.get();
+    found.reports.push_back(std::move(report));
+  }
+  co_return found;
+}
+
+Task<Result<FileMap>> Member::map(std::string path, std::uint64_t offset_bytes) {
+  const Result<VolumePath> parsed = parse_volume_path(path);
+  if (!parsed.ok()) co_return parsed.error();
+  const Result<VolumeEntry> volume = registry().volume_named(parsed->volume);
+  if (!volume.ok()) co_return volume.error();
+  const std::uint64_t first_block = std::min(offset_bytes, kMaxFileBytes) / kBlockBytes;
+  std::function<Task<Result<FileMap>>(Client&)> call =
+      [file = *parsed, first_block](Client& client) { return map_file(client, file, first_block); };
+  Result<FileMap> mapped = co_await volumes_.use(volume->id, std::move(call), kMapLimit);
+  if (mapped.ok()) mapped->lun_id = volume->lun_id;
+  co_return mapped;
+}
+
+Result<NodeId> Member::node_of(const Uuid& identity) const {
+  if (const NodeEntry* node = registry().node_with_identity(identity)) return node->id;
+  return Error{Errc::kAccessDenied,
+               fmt::format("node {} does not know the caller as a member of cluster {}",
+                           host_.profile.name, registry().name)};
+}
+
+Task<Status> Member::accept(Uuid caller, Uuid volume, IncomingChannel channel) {
+  const Result<NodeId> from = node_of(caller);
+  if (!from.ok()) co_return from.error();
+  co_return volumes_.accept(volume, *from, std::move(channel));
+}
+
+Task<Result<Candidacy>> Member::nominate(Uuid caller, Uuid volume) {
+  if (const Result<NodeId> from = node_of(caller); !from.ok()) co_return from.error();
+  co_return co_await volumes_.candidacy(volume, kNominateLimit);
+}
+
+Task<Result<std::optional<Registry>>> Member::exchange(Uuid caller, Registry theirs) {
+  // The caller may have joined while this node was away, and be the only one left to tell it.
+  const std::uint64_t their_version = theirs.version;
+  if (theirs.node_with_identity(caller) != nullptr) co_await registrar_.adopt(std::move(theirs));
+  if (const Result<NodeId> from = node_of(caller); !from.ok()) co_return from.error();
+  std::optional<Registry> newer;
+  if (registry().version > their_version) newer = registry();
+  co_return newer;
+}
+
+Task<Status> Member::commit(Uuid caller, Registry next) {
+  if (const Result<NodeId> from = node_of(caller); !from.ok()) co_return from.error();
+  co_return co_await registrar_.commit_as_founder(std::move(next));
+}
+
+Task<Result<NodeReport>> Member::report(Uuid caller) {
+  if (const Result<NodeId> from = node_of(caller); !from.ok()) co_return from.error();
+  co_return co_await volumes_.report();
+}
+
+}  // namespace covol

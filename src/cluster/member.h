@@ -1,0 +1,75 @@
+// This node as a member of a cluster: what administrators and other nodes can ask of it. Call it
+// only from the cluster's loop.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cluster/file_map.h"
+#include "cluster/registrar.h"
+#include "cluster/volume_creator.h"
+#include "cluster/volume_set.h"
+
+namespace covol {
+
+// A token or an administrator's credentials.
+struct IssuedSecret {
+  std::string text;
+  WallTime expires;
+};
+
+struct CreatedVolume {
+  VolumeEntry volume;
+  std::string mount_path;
+  Overview overview;
+};
+
+class Member final : public PeerHandler {
+ public:
+  Member(const Host& host, const StateFolder& folder, const NodeState& state);
+
+  void start();
+  // Stops the volumes, serving their peers meanwhile, and the background work.
+  Task<> stop();
+
+  // Valid until the caller next waits.
+  [[nodiscard]] const Registry& registry() const { return registrar_.current(); }
+
+  // For administrators.
+
+  Task<Result<IssuedSecret>> invite(Duration lifetime);
+  Task<Result<IssuedSecret>> issue_credentials(std::string name, Duration lifetime);
+  // Ends when the volume is mounted on this node.
+  Task<Result<CreatedVolume>> create_volume(NewVolume request);
+  // Asks every node, and waits briefly at most.
+  Task<Result<Overview>> overview();
+  Task<Result<FileMap>> map(std::string path, std::uint64_t offset_bytes);
+
+  // For other nodes, which must be in the registry.
+
+  Task<Status> accept(Uuid caller, Uuid volume, IncomingChannel channel) override;
+  Task<Result<Candidacy>> nominate(Uuid caller, Uuid volume) override;
+  Task<Result<std::optional<Registry>>> exchange(Uuid caller, Registry theirs) override;
+  Task<Status> commit(Uuid caller, Registry next) override;
+  Task<Result<NodeReport>> report(Uuid caller) override;
+  Task<Result<Welcome>> admit(Petition petition) override;
+
+ private:
+  [[nodiscard]] Result<NodeId> node_of(const Uuid& identity) const;
+  void follow(const Registry& registry);
+  Task<Result<NodeReport>> report_of(NodeId node);
+  Task<Status> publish_profile();
+  Task<> keep_registry_true();
+
+  const Host& host_;
+  Loop& loop_;
+  const Authority authority_;
+  const NodeId self_;
+  VolumeSet volumes_;
+  Registrar registrar_;
+  VolumeCreator creator_;
+  Event stopping_;
+  Gate tasks_;
+};
+
+}  // namespace covol

@@ -1,0 +1,124 @@
+// The registry: who belongs to a cluster, and which volumes it has. Plain values, and the rules for
+// changing them; Registrar makes the changes cluster-wide.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "base/result.h"
+#include "base/types.h"
+
+namespace covol {
+
+// The node that ran `cluster init`.
+inline constexpr NodeId kFounder{0};
+inline constexpr std::size_t kMaxInvitations = 1024;
+
+struct Setting {
+  std::string key;
+  std::string value;
+
+  bool operator==(const Setting&) const = default;
+  static auto fields(auto& self) { return std::tie(self.key, self.value); }
+};
+
+// What a node's configuration file says about it. No two nodes share any of it.
+struct NodeProfile {
+  std::string name;
+  std::vector<std::string> addresses;
+  std::string initiator_name;
+
+  bool operator==(const NodeProfile&) const = default;
+  static auto fields(auto& self) {
+    return std::tie(self.name, self.addresses, self.initiator_name);
+  }
+};
+
+struct NodeEntry {
+  NodeId id{};
+  Uuid identity;  // In its certificate. Unlike an id, it is never given to another node.
+  NodeProfile profile;
+  std::vector<Setting> settings;
+
+  bool operator==(const NodeEntry&) const = default;
+  static auto fields(auto& self) {
+    return std::tie(self.id, self.identity, self.profile, self.settings);
+  }
+};
+
+struct VolumeEntry {
+  Uuid id;
+  std::string name;
+  std::string lun_id;
+  // While set, the entry only claims the name and the LUN for this node, which is formatting it.
+  std::optional<NodeId> creator;
+  std::vector<Setting> settings;
+
+  bool operator==(const VolumeEntry&) const = default;
+  static auto fields(auto& self) {
+    return std::tie(self.id, self.name, self.lun_id, self.creator, self.settings);
+  }
+};
+
+struct Invitation {
+  Bytes secret_digest;
+  WallTime expires;
+  std::optional<Uuid> used_by;
+
+  bool operator==(const Invitation&) const = default;
+  static auto fields(auto& self) {
+    return std::tie(self.secret_digest, self.expires, self.used_by);
+  }
+};
+
+struct Registry {
+  Uuid cluster;
+  std::string name;
+  std::uint64_t version = 0;         // Each change adds one.
+  std::optional<Uuid> home;          // The volume that stores the registry.
+  std::vector<NodeEntry> nodes;      // In order of id.
+  std::vector<VolumeEntry> volumes;  // In order of name.
+  std::vector<Invitation> invitations;
+  std::vector<Setting> settings;
+
+  // Null if there is none.
+  [[nodiscard]] const NodeEntry* node(NodeId id) const;
+  [[nodiscard]] const NodeEntry* node_with_identity(const Uuid& identity) const;
+  [[nodiscard]] const VolumeEntry* volume(const Uuid& id) const;
+  [[nodiscard]] const VolumeEntry* volume_on(std::string_view lun_id) const;
+  // Leaves out a volume that is being created.
+  [[nodiscard]] Result<VolumeEntry> volume_named(std::string_view volume_name) const;
+  // Empty for no node, an unknown one or a foreign key.
+  [[nodiscard]] std::string name_of(std::optional<NodeId> id) const;
+
+  bool operator==(const Registry&) const = default;
+  static auto fields(auto& self) {
+    return std::tie(self.cluster, self.name, self.version, self.home, self.nodes, self.volumes,
+                    self.invitations, self.settings);
+  }
+};
+
+// One form for the state folder, the home volume and the network.
+Bytes encode_registry(const Registry& registry);
+Result<Registry> decode_registry(ByteView bytes);
+
+Result<Registry> found_cluster(const Uuid& cluster, std::string name, const Uuid& identity,
+                               NodeProfile founder);
+
+// The changes. Each leaves the registry untouched if it fails, and does nothing the second time, so
+// that one whose outcome is unknown can be repeated.
+
+// Also forgets the invitations that have expired.
+Status add_invitation(Registry& registry, Invitation invitation, WallTime now);
+Status admit_node(Registry& registry, const Bytes& secret_digest, const Uuid& identity,
+                  const NodeProfile& profile, WallTime now);
+Status update_node(Registry& registry, NodeId id, const NodeProfile& profile);
+// `volume.creator` must be set.
+Status claim_volume(Registry& registry, VolumeEntry volume);
+// Turns a claim into a volume. The first becomes the home volume.
+void complete_volume(Registry& registry, const Uuid& id);
+
+}  // namespace covol

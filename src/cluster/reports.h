@@ -1,0 +1,62 @@
+// What nodes tell each other, and administrators, about their volumes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "cluster/registry.h"
+#include "volume/volume.h"
+
+namespace covol {
+
+struct PathReport {
+  std::string portal;
+  bool up = false;
+  std::string problem;
+
+  static auto fields(auto& self) { return std::tie(self.portal, self.up, self.problem); }
+};
+
+// One volume on one node.
+struct VolumeReport {
+  Uuid volume;
+  VolumeMode mode = VolumeMode::kUnavailable;
+  std::vector<std::string> reasons;
+  std::optional<WallTime> since;
+  std::optional<NodeId> coordinator;
+  Epoch epoch{};
+  std::vector<PathReport> paths;
+  std::uint32_t read_latency_us = 0;
+  std::optional<SpaceUsage> space;
+
+  static auto fields(auto& self) {
+    return std::tie(self.volume, self.mode, self.reasons, self.since, self.coordinator, self.epoch,
+                    self.paths, self.read_latency_us, self.space);
+  }
+};
+
+struct NodeReport {
+  std::vector<VolumeReport> volumes;
+
+  static auto fields(auto& self) { return std::tie(self.volumes); }
+};
+
+struct VolumeSummary {
+  std::optional<NodeId> owner;
+  SpaceUsage space;
+};
+
+// The whole cluster, as one node finds it.
+struct Overview {
+  Registry registry;
+  std::vector<Result<NodeReport>> reports;  // One for each of the registry's nodes, in order.
+
+  // Unavailable, with the reason, if that node says nothing about the volume.
+  [[nodiscard]] VolumeReport state_of(const Uuid& volume, std::size_t node_index) const;
+  // From the nodes that know the latest epoch.
+  [[nodiscard]] VolumeSummary summary_of(const Uuid& volume) const;
+};
+
+}  // namespace covol

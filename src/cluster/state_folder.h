@@ -1,0 +1,60 @@
+// What a node keeps on its own disk. These calls block.
+//
+//   lock         Held by the running daemon.
+//   membership   Who this node is, and the cluster's authority. Written last when the node enters a
+//                cluster: without it, the node has none.
+//   registry     The newest version that this node knows. Any node's copy will do for another.
+//   join-secret  Only between the first attempt to join and its success.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "cluster/registry.h"
+#include "platform/files.h"
+#include "security/certificates.h"
+
+namespace covol {
+
+struct Membership {
+  Uuid cluster;
+  Uuid identity;
+  std::string node_name;
+  Authority authority;
+
+  static auto fields(auto& self) {
+    return std::tie(self.cluster, self.identity, self.node_name, self.authority);
+  }
+};
+
+struct NodeState {
+  Membership membership;
+  Registry registry;  // Has this node in it.
+};
+
+class StateFolder {
+ public:
+  // Makes the folder if need be. Refuses one that another daemon has open.
+  static Result<StateFolder> open(const std::filesystem::path& path);
+
+  // Nothing if the node has no cluster. Refuses the state of a node with another name.
+  [[nodiscard]] Result<std::optional<NodeState>> load(const std::string& node_name) const;
+
+  // Each is atomic, and durable on success.
+  Status enter_cluster(const NodeState& state) const;
+  Status save_registry(const Registry& registry) const;
+  // The same at every call, until enter_cluster().
+  [[nodiscard]] Result<Bytes> join_secret() const;
+
+ private:
+  StateFolder(std::filesystem::path path, UniqueFd lock)
+      : path_(std::move(path)), lock_(std::move(lock)) {}
+
+  [[nodiscard]] Result<Registry> load_registry(const Membership& membership) const;
+
+  std::filesystem::path path_;
+  UniqueFd lock_;
+};
+
+}  // namespace covol
