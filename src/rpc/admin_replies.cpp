@@ -1,0 +1,141 @@
+#include "rpc/admin_replies.h"
+
+#include "base/text.h"
+
+namespace covol::rpc {
+namespace {
+
+namespace pb = admin::v1;
+
+pb::VolumeMode to_proto(VolumeMode mode) {
+  switch (mode) {
+    case VolumeMode::kDirect:
+      return pb::VOLUME_MODE_DIRECT;
+    case VolumeMode::kPaused:
+      return pb::VOLUME_MODE_PAUSED;
+    case VolumeMode::kUnavailable:
+      return pb::VOLUME_MODE_UNAVAILABLE;
+  }
+  return pb::VOLUME_MODE_UNAVAILABLE;  // A mode of a newer peer.
+}
+
+void fill_state(pb::VolumeState& out, const VolumeReport& state, const Registry& registry) {
+  out.set_mode(to_proto(state.mode));
+  for (const std::string& reason : state.reasons) out.add_reasons(printable(reason));
+  out.set_read_latency_us(state.read_latency_us);
+  if (state.since) fill(*out.mutable_since(), *state.since);
+  out.set_owner(registry.name_of(state.coordinator));
+  out.set_epoch(raw(state.epoch));
+  for (const PathReport& path : state.paths) {
+    pb::PathState& entry = *out.add_paths();
+    entry.set_portal(printable(path.portal));
+    entry.set_up(path.up);
+    entry.set_problem(printable(path.problem));
+  }
+}
+
+std::string holder_of(ReservationKey key, const std::optional<Registry>& registry) {
+  return registry ? registry->name_of(node_of_key(registry->cluster, key)) : "";
+}
+
+}  // namespace
+
+void fill(google::protobuf::Timestamp& out, WallTime time) {
+  const FileTime parts = FileTime::from(time);
+  out.set_seconds(parts.seconds);
+  out.set_nanos(static_cast<std::int32_t>(parts.nanoseconds));
+}
+
+void fill(pb::Volume& out, const Overview& overview, const VolumeEntry& volume) {
+  const VolumeSummary summary = overview.summary_of(volume.id);
+  out.set_name(volume.name);
+  out.set_id(volume.id.to_string());
+  out.set_lun(printable(volume.lun_id));
+  out.set_owner(overview.registry.name_of(summary.owner));
+  out.set_size_bytes(summary.space.size_bytes);
+  out.set_free_bytes(summary.space.free_bytes);
+  out.set_home(overview.registry.home == volume.id);
+}
+
+void fill(Repeated<pb::Node>& out, const Overview& overview) {
+  for (std::size_t index = 0; index < overview.reports.size(); ++index) {
+    const NodeEntry& node = overview.registry.nodes[index];
+    const Result<NodeReport>& report = overview.reports[index];
+    pb::Node& entry = *out.Add();
+    entry.set_name(node.profile.name);
+    entry.set_id(raw(node.id));
+    entry.set_key(to_string(reservation_key(overview.registry.cluster, node.id)));
+    for (const std::string& address : node.profile.addresses) entry.add_addresses(address);
+    entry.set_initiator_name(node.profile.initiator_name);
+    entry.set_up(report.ok());
+    if (!report.ok()) entry.set_problem(printable(report.error().message));
+  }
+}
+
+void fill(Repeated<pb::Volume>& out, const Overview& overview) {
+  for (const VolumeEntry& volume : overview.registry.volumes) {
+    if (!volume.creator) fill(*out.Add(), overview, volume);
+  }
+}
+
+void fill(Repeated<pb::VolumeState>& out, const Overview& overview,
+          const std::optional<Uuid>& only) {
+  const Registry& registry = overview.registry;
+  for (const VolumeEntry& volume : registry.volumes) {
+    if (volume.creator || (only && *only != volume.id)) continue;
+    for (std::size_t index = 0; index < registry.nodes.size(); ++index) {
+      pb::VolumeState& entry = *out.Add();
+      entry.set_volume(volume.name);
+      entry.set_node(registry.nodes[index].profile.name);
+      fill_state(entry, overview.state_of(volume.id, index), registry);
+    }
+  }
+}
+
+void fill(pb::ListLunsResponse& out, const LunListing& listing,
+          const std::optional<Registry>& registry) {
+  for (const LunListing::Entry& found : listing.entries) {
+    const LunInfo& info = found.lun.info;
+    pb::Lun& entry = *out.add_luns();
+    entry.set_id(printable(info.id));
+    entry.set_size_bytes(info.size_bytes);
+    entry.set_sector_bytes(info.sector_bytes);
+    entry.set_contents(printable(found.contents));
+    if (const VolumeEntry* volume = registry ? registry->volume_on(info.id) : nullptr) {
+      entry.set_volume(volume->name);
+    }
+    for (const std::string& path : found.lun.paths) entry.add_paths(printable(path));
+    entry.set_vendor(printable(info.vendor));
+    entry.set_product(printable(info.product));
+  }
+  for (const std::string& problem : listing.problems) out.add_problems(printable(problem));
+}
+
+void fill(pb::GetLunKeysResponse& out, const LunKeys& keys,
+          const std::optional<Registry>& registry) {
+  for (const auto& [key, registrations] : keys.registrations) {
+    pb::RegisteredKey& entry = *out.add_keys();
+    entry.set_key(to_string(key));
+    entry.set_node(holder_of(key, registry));
+    entry.set_registrations(registrations);
+  }
+  if (!keys.reservation) return;
+  pb::Reservation& reservation = *out.mutable_reservation();
+  reservation.set_key(to_string(keys.reservation->holder));
+  reservation.set_node(holder_of(keys.reservation->holder, registry));
+  reservation.set_type(keys.reservation->type);
+}
+
+void fill(pb::MapFileResponse& out, const FileMap& map) {
+  out.set_size_bytes(map.size_bytes);
+  out.set_lun(printable(map.lun_id));
+  out.set_next_offset_bytes(map.next_block * kBlockBytes);
+  for (const Extent& extent : map.extents) {
+    pb::FileExtent& entry = *out.add_extents();
+    entry.set_file_offset_bytes(extent.file_block * kBlockBytes);
+    entry.set_lun_offset_bytes(raw(offset_of_block(extent.disk_block)));
+    entry.set_length_bytes(extent.blocks * kBlockBytes);
+  }
+}
+
+}  // namespace covol::rpc

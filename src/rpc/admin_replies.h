@@ -1,0 +1,29 @@
+// Turns the cluster's values into the admin API's messages. Only for the .cpp files of `rpc`.
+#pragma once
+
+#include <optional>
+
+#include "cluster/file_map.h"
+#include "cluster/luns.h"
+#include "cluster/reports.h"
+#include "covol/admin/v1/admin.pb.h"
+
+namespace covol::rpc {
+
+template <typename T>
+using Repeated = google::protobuf::RepeatedPtrField<T>;
+
+void fill(google::protobuf::Timestamp& out, WallTime time);
+void fill(admin::v1::Volume& out, const Overview& overview, const VolumeEntry& volume);
+void fill(Repeated<admin::v1::Node>& out, const Overview& overview);
+void fill(Repeated<admin::v1::Volume>& out, const Overview& overview);
+// For every volume, or only the one given.
+void fill(Repeated<admin::v1::VolumeState>& out, const Overview& overview,
+          const std::optional<Uuid>& only);
+void fill(admin::v1::ListLunsResponse& out, const LunListing& listing,
+          const std::optional<Registry>& registry);
+void fill(admin::v1::GetLunKeysResponse& out, const LunKeys& keys,
+          const std::optional<Registry>& registry);
+void fill(admin::v1::MapFileResponse& out, const FileMap& map);
+
+}  // namespace covol::rpc

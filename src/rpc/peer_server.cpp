@@ -1,0 +1,263 @@
+#include "rpc/peer_server.h"
+
+#include <fmt/format.h>
+#include <grpcpp/security/auth_metadata_processor.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+
+#include "base/codec.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "covol/peer/v1/peer.grpc.pb.h"
+#include "rpc/admin_service.h"
+#include "rpc/client/calls.h"
+#include "rpc/serving.h"
+#include "rpc/stream.h"
+#include "security/secrets.h"
+
+namespace covol::rpc {
+namespace {
+
+namespace pb = peer::v1;
+using grpc::ServerContext;
+
+constexpr Duration kHandlerLimit = std::chrono::seconds(25);
+constexpr std::string_view kPeerApi = "/covol.peer.v1.Peer/";
+constexpr std::string_view kJoinMethod = "/covol.peer.v1.Peer/Join";
+constexpr std::string_view kAdminApi = "/covol.admin.v1.Admin/";
+
+template <typename Metadata>
+std::string_view value_in(const Metadata& metadata, const char* key) {
+  const auto found = metadata.find(key);
+  if (found == metadata.end()) return {};
+  return {found->second.data(), found->second.size()};
+}
+
+// TLS has verified the certificate, if there is one.
+std::optional<Principal> principal_in(const grpc::AuthContext& context) {
+  const std::vector<grpc::string_ref> found = context.FindPropertyValues("x509_pem_cert");
+  if (found.empty()) return std::nullopt;
+  return principal_of({found.front().data(), found.front().size()});
+}
+
+// The gate has let only nodes through. No node has the zero identity.
+Uuid caller_of(const ServerContext& context) {
+  return principal_in(*context.auth_context()).value_or(Principal{}).node.value_or(Uuid{});
+}
+
+Bytes to_bytes(std::string_view text) { return {bytes_of(text).begin(), bytes_of(text).end()}; }
+std::string to_text(const Bytes& bytes) { return std::string(text_of(bytes)); }
+
+// Sees every call before its service does, gRPC's built-in ones included.
+class Gatekeeper final : public grpc::AuthMetadataProcessor {
+ public:
+  [[nodiscard]] bool IsBlocking() const override { return false; }
+
+  grpc::Status Process(const InputMetadata& metadata, grpc::AuthContext* context, OutputMetadata*,
+                       OutputMetadata*) override {
+    const std::string_view method = value_in(metadata, ":path");
+    if (method == kJoinMethod) return check_protocol(metadata);
+    const std::optional<Principal> caller = principal_in(*context);
+    if (!caller) {
+      return {grpc::UNAUTHENTICATED,
+              "this needs a certificate of the cluster; get one with 'covol cluster join' or "
+              "'covol cluster credentials'"};
+    }
+    if (method.starts_with(kPeerApi)) {
+      if (!caller->node) return {grpc::PERMISSION_DENIED, "only nodes may call the peer API"};
+      return check_protocol(metadata);
+    }
+    if (method.starts_with(kAdminApi)) {
+      if (caller->node) {
+        return {grpc::PERMISSION_DENIED, "only administrators may call the admin API"};
+      }
+      log_call(*caller, method.substr(kAdminApi.size()));
+    }
+    return grpc::Status::OK;
+  }
+
+ private:
+  static grpc::Status check_protocol(const InputMetadata& metadata) {
+    const std::string_view theirs = value_in(metadata, kProtocolKey);
+    if (theirs == std::to_string(kProtocolVersion)) return grpc::Status::OK;
+    return {grpc::FAILED_PRECONDITION,
+            fmt::format("it speaks protocol version {}, and the caller version '{}'; run the same "
+                        "release of covold on both",
+                        kProtocolVersion, printable(theirs.substr(0, 16)))};
+  }
+
+  static void log_call(const Principal& caller, std::string_view method) {
+    const bool only_looks =
+        method.starts_with("Get") || method.starts_with("List") || method.starts_with("Map");
+    if (!only_looks) log::info("administrator {} calls {}", caller.name, method);
+  }
+};
+
+struct ServerWire final : Wire {
+  void read(pb::Frames& frames, void* tag) override { call.Read(&frames, tag); }
+  void write(const pb::Frames& frames, void* tag) override { call.Write(frames, tag); }
+  void cancel() override { context.TryCancel(); }
+
+  ServerContext context;
+  grpc::ServerAsyncReaderWriter<pb::Frames, pb::Frames> call{&context};
+};
+
+Task<> log_refusal(Task<Status> accepting) {
+  const Status accepted = co_await accepting;
+  if (!accepted.ok()) log::debug("refused a channel: {}", accepted.error().message);
+}
+
+// Channels are served by a CallQueue; the other calls are few, and get a thread each.
+class PeerService final : public pb::Peer::WithAsyncMethod_OpenChannel<pb::Peer::Service> {
+ public:
+  PeerService(Inbox& inbox, PeerHandler& handler) : inbox_(inbox), handler_(handler) {}
+
+  // Goes on until the server is shut down.
+  void accept_channels(CallQueue& calls, grpc::ServerCompletionQueue& queue) {
+    const auto wire = std::make_shared<ServerWire>();
+    RequestOpenChannel(&wire->context, &wire->call, &queue, &queue,
+                       calls.then([this, wire, &calls, &queue](bool ok) {
+                         if (!ok) return;
+                         accept_channels(calls, queue);
+                         hand_over(wire, calls);
+                       }));
+  }
+
+  grpc::Status Nominate(ServerContext* context, const pb::NominateRequest* request,
+                        pb::NominateResponse* response) override {
+    const Uuid volume = Uuid::parse(request->volume()).value_or(Uuid{});
+    const Result<Candidacy> answer = run(handler_.nominate(caller_of(*context), volume));
+    if (!answer.ok()) return fail(*context, answer.error());
+    response->set_eligible(answer->eligible);
+    response->set_coordinating(answer->coordinating);
+    response->set_volumes_owned(answer->volumes_owned);
+    return grpc::Status::OK;
+  }
+
+  grpc::Status ExchangeRegistry(ServerContext* context, const pb::ExchangeRegistryRequest* request,
+                                pb::ExchangeRegistryResponse* response) override {
+    const Result<Registry> theirs = decode_registry(bytes_of(request->registry()));
+    if (!theirs.ok()) return fail(*context, theirs.error().within("cannot read the registry"));
+    const auto answer = run(handler_.exchange(caller_of(*context), *theirs));
+    if (!answer.ok()) return fail(*context, answer.error());
+    if (const std::optional<Registry>& newer = *answer) {
+      response->set_registry(to_text(encode_registry(*newer)));
+    }
+    return grpc::Status::OK;
+  }
+
+  grpc::Status CommitRegistry(ServerContext* context, const pb::CommitRegistryRequest* request,
+                              pb::CommitRegistryResponse*) override {
+    const Result<Registry> next = decode_registry(bytes_of(request->registry()));
+    if (!next.ok()) return fail(*context, next.error().within("cannot read the registry"));
+    const Status committed = run(handler_.commit(caller_of(*context), *next));
+    return committed.ok() ? grpc::Status::OK : fail(*context, committed.error());
+  }
+
+  grpc::Status GetReport(ServerContext* context, const pb::GetReportRequest*,
+                         pb::GetReportResponse* response) override {
+    const Result<NodeReport> report = run(handler_.report(caller_of(*context)));
+    if (!report.ok()) return fail(*context, report.error());
+    response->set_report(to_text(encode(*report)));
+    return grpc::Status::OK;
+  }
+
+  grpc::Status Join(ServerContext* context, const pb::JoinRequest* request,
+                    pb::JoinResponse* response) override {
+    const Petition petition{to_bytes(request->invitation_secret()),
+                            to_bytes(request->node_secret()),
+                            {request->name(),
+                             {request->addresses().begin(), request->addresses().end()},
+                             request->initiator_name()}};
+    const Result<Welcome> welcome = run(handler_.admit(petition));
+    if (!welcome.ok()) return fail(*context, welcome.error());
+    response->set_registry(to_text(encode_registry(welcome->registry)));
+    response->set_authority_certificate(welcome->authority.certificate);
+    response->set_authority_key(welcome->authority.key);
+    return grpc::Status::OK;
+  }
+
+ private:
+  template <typename R>
+  R run(Task<R> task) {
+    return await_result(inbox_, std::move(task), kHandlerLimit);
+  }
+
+  void hand_over(const std::shared_ptr<ServerWire>& wire, CallQueue& calls) {
+    const Uuid caller = caller_of(wire->context);
+    const Uuid volume =
+        Uuid::parse(value_in(wire->context.client_metadata(), kVolumeKey)).value_or(Uuid{});
+    const auto stream = std::make_shared<Stream>(calls);
+    stream->use(wire);
+    stream->begin();
+    inbox_.submit(log_refusal(handler_.accept(caller, volume, stream->channel())));
+  }
+
+  Inbox& inbox_;
+  PeerHandler& handler_;
+};
+
+std::shared_ptr<grpc::ServerCredentials> server_tls(const Credentials& credentials) {
+  // A joiner has no certificate yet; the gatekeeper does the rest.
+  grpc::SslServerCredentialsOptions options(GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = credentials.authority;
+  // With the authority's certificate, which a joiner knows only by its fingerprint.
+  options.pem_key_cert_pairs = {{credentials.key, credentials.certificate + credentials.authority}};
+  std::shared_ptr<grpc::ServerCredentials> tls = grpc::SslServerCredentials(options);
+  tls->SetAuthMetadataProcessor(std::make_shared<Gatekeeper>());
+  return tls;
+}
+
+class GrpcPeerServer final : public PeerServer {
+ public:
+  GrpcPeerServer(Inbox& inbox, PeerHandler& handler, Cluster* administered)
+      : peers_(inbox, handler),
+        admin_(administered != nullptr ? make_admin_service(*administered) : nullptr) {}
+
+  ~GrpcPeerServer() override {
+    if (!server_) return;
+    shut_down(*server_);
+    calls_->stop();
+  }
+
+  bool listen(const Credentials& credentials, const std::vector<std::string>& addresses) {
+    const std::unique_ptr<grpc::ServerBuilder> builder = make_server_builder();
+    const std::shared_ptr<grpc::ServerCredentials> tls = server_tls(credentials);
+    for (const std::string& address : addresses) builder->AddListeningPort(address, tls);
+    builder->AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
+    builder->AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
+    builder->SetMaxReceiveMessageSize(kMaxPeerMessageBytes);
+    builder->RegisterService(&peers_);
+    if (admin_) builder->RegisterService(admin_.get());
+    std::unique_ptr<grpc::ServerCompletionQueue> owned = builder->AddCompletionQueue();
+    grpc::ServerCompletionQueue& queue = *owned;
+    server_ = builder->BuildAndStart();
+    calls_.emplace(std::move(owned));
+    if (server_) peers_.accept_channels(*calls_, queue);
+    return server_ != nullptr;
+  }
+
+ private:
+  PeerService peers_;
+  std::unique_ptr<grpc::Service> admin_;
+  std::optional<CallQueue> calls_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<PeerServer>> PeerServer::start(const Credentials& credentials,
+                                                      const std::vector<std::string>& addresses,
+                                                      Inbox& inbox, PeerHandler& handler,
+                                                      Cluster* administered) {
+  auto server = std::make_unique<GrpcPeerServer>(inbox, handler, administered);
+  if (!server->listen(credentials, addresses)) {
+    return Error{Errc::kRefused,
+                 fmt::format("cannot listen on {}; cluster.addresses must be this host's, and not "
+                             "used by another program",
+                             fmt::join(addresses, " and "))};
+  }
+  return {std::move(server)};
+}
+
+}  // namespace covol::rpc

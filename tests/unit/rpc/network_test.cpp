@@ -1,0 +1,266 @@
+#include <grpcpp/generic/generic_stub.h>
+
+#include <atomic>
+
+#include "rpc/client/calls.h"
+#include "rpc/grpc_network.h"
+#include "security/secrets.h"
+#include "unit/rpc/loopback.h"
+
+namespace covol::test {
+namespace {
+
+const Uuid kVolume = Uuid::from_words(1, 2);
+const Bytes kHangUp(3, std::byte{0xff});
+
+// A node whose one volume sends every frame back, and closes the channel at kHangUp.
+class EchoNode final : PeerHandler {
+ public:
+  EchoNode(const Authority& authority, NodeEntry node) : entry(std::move(node)) {
+    const Credentials credentials = value_of(issue_node_credentials(authority, entry.identity));
+    REQUIRE_OK(network->open(credentials, entry.profile.addresses, *this));
+  }
+  EchoNode(const Authority& authority, std::uint16_t id)
+      : EchoNode(authority,
+                 {NodeId{id}, random_uuid(), {fmt::format("node{}", id), {unused_address()}, ""}}) {
+  }
+  ~EchoNode() override {
+    network->stop_serving();
+    thread.join();
+  }
+
+  const NodeEntry entry;
+  LoopThread thread;
+  std::unique_ptr<rpc::GrpcNetwork> network = rpc::GrpcNetwork::make(thread);
+  std::atomic<int> requests = 0;
+  std::atomic<int> channels_ended = 0;
+  Uuid last_caller;
+
+ private:
+  Task<Status> accept(Uuid caller, Uuid volume, IncomingChannel incoming) override {
+    ++requests;
+    last_caller = caller;
+    if (volume != kVolume) co_return Error{Errc::kNotFound, "no such volume"};
+    const std::unique_ptr<Channel> channel = incoming(thread.loop());
+    while (true) {
+      std::optional<Bytes> frame = co_await channel->receive();
+      if (!frame || *frame == kHangUp) break;
+      channel->send(std::move(*frame));
+    }
+    ++channels_ended;
+    channels_ended.notify_all();
+    co_return Status{};
+  }
+
+  Task<Result<Candidacy>> nominate(Uuid, Uuid volume) override {
+    ++requests;
+    co_return Candidacy{entry.id, volume == kVolume, false, 7};
+  }
+
+  Error refuse() {
+    ++requests;
+    return {Errc::kConflict, "not today"};
+  }
+  Task<Result<std::optional<Registry>>> exchange(Uuid, Registry) override { co_return refuse(); }
+  Task<Status> commit(Uuid, Registry) override { co_return refuse(); }
+  Task<Result<NodeReport>> report(Uuid) override { co_return refuse(); }
+  Task<Result<Welcome>> admit(Petition) override { co_return refuse(); }
+};
+
+Task<std::vector<Bytes>> send_and_receive(Channel& channel, std::vector<Bytes> frames) {
+  for (const Bytes& frame : frames) channel.send(frame);
+  std::vector<Bytes> replies;
+  while (replies.size() < frames.size()) {
+    std::optional<Bytes> reply = co_await channel.receive();
+    if (!reply) break;
+    replies.push_back(std::move(*reply));
+  }
+  co_return replies;
+}
+
+struct Pair {
+  Pair() { caller.network->set_nodes({callee->entry}); }
+
+  std::unique_ptr<Channel> dial(const Uuid& volume = kVolume) {
+    return caller.network->dial(caller.thread.loop(), NodeId{1}, volume);
+  }
+  // The frames that come back, until all have or the channel ends.
+  std::vector<Bytes> echo(Channel& channel, std::vector<Bytes> frames) {
+    return run_on(caller.thread, send_and_receive(channel, std::move(frames)));
+  }
+  bool works(Channel& channel) { return echo(channel, {Bytes(1)}).size() == 1; }
+  Result<Candidacy> nominate() {
+    return run_on(caller.thread, caller.network->nominate(NodeId{1}, kVolume, kPatience / 2));
+  }
+
+  // How a call with an empty message ends, for a caller with this certificate or none.
+  grpc::Status call_as(Credentials credentials, const std::string& method,
+                       const std::string& protocol = std::to_string(kProtocolVersion)) {
+    credentials.authority = authority.certificate;
+    grpc::GenericStub stub(rpc::connect_tls(callee->entry.profile.addresses[0],
+                                            rpc::mutual_tls(credentials), kAnyNodeHost,
+                                            rpc::channel_arguments()));
+    grpc::ClientContext context;
+    context.AddMetadata("covol-protocol", protocol);
+    rpc::set_limit(context, kPatience);
+    const grpc::Slice empty;
+    grpc::ByteBuffer response;
+    grpc::CompletionQueue queue;
+    grpc::Status status;
+    const auto call = stub.PrepareUnaryCall(&context, method, {&empty, 1}, &queue);
+    call->StartCall();
+    call->Finish(&response, &status, this);
+    void* tag = nullptr;
+    bool ok = false;
+    queue.Next(&tag, &ok);
+    return status;
+  }
+
+  Authority authority = value_of(make_authority(random_uuid()));
+  EchoNode caller{authority, 0};
+  std::optional<EchoNode> callee{std::in_place, authority, 1};
+};
+
+TEST_CASE_METHOD(Pair, "frames of any size arrive whole, once and in order, from a known caller") {
+  std::vector<Bytes> frames;
+  for (std::size_t i = 0; i < 3000; ++i) frames.emplace_back(i * i % 2011, std::byte(i % 251));
+  frames.insert(frames.begin() + 1000, Bytes(kMaxFrameBytes, std::byte{7}));
+  const bool same = echo(*dial(), frames) == frames;
+  CHECK(same);
+  CHECK(callee->last_caller == caller.entry.identity);
+}
+
+TEST_CASE_METHOD(Pair, "closing or destroying a channel ends it at both ends") {
+  std::unique_ptr<Channel> channel = dial();
+  REQUIRE(works(*channel));
+  SECTION("closed by the caller") {
+    channel->close();
+    CHECK_FALSE(works(*channel));
+  }
+  SECTION("destroyed by the caller") { channel.reset(); }
+  SECTION("destroyed by the callee") { CHECK(echo(*channel, {kHangUp}).empty()); }
+  callee->channels_ended.wait(0);
+  CHECK(callee->channels_ended == 1);
+}
+
+TEST_CASE_METHOD(Pair, "channels that are dropped at once leave the connection usable") {
+  for (int i = 0; i < 200; ++i) dial()->send(Bytes(100));
+  CHECK(works(*dial()));
+}
+
+TEST_CASE_METHOD(Pair, "a channel to an unknown volume or node ends") {
+  CHECK_FALSE(works(*dial(random_uuid())));
+  CHECK_FALSE(works(*caller.network->dial(caller.thread.loop(), NodeId{9}, kVolume)));
+}
+
+TEST_CASE_METHOD(Pair,
+                 "a node that stops ends its channels, and is reached again once it is back") {
+  const std::unique_ptr<Channel> channel = dial();
+  REQUIRE(works(*channel));
+  const NodeEntry entry = callee->entry;
+  callee.reset();
+  CHECK_FALSE(works(*channel));
+  CHECK_FALSE(works(*dial()));
+  CHECK(contains(outcome(nominate()), "cannot reach node node1"));
+
+  callee.emplace(authority, entry);
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (!works(*dial())) {
+    REQUIRE(std::chrono::steady_clock::now() < deadline);
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+TEST_CASE_METHOD(Pair, "a node is reached at its second address when the first is dead") {
+  NodeEntry entry = callee->entry;
+  entry.profile.addresses.insert(entry.profile.addresses.begin(), unused_address());
+  caller.network->set_nodes({entry});
+  SECTION("by a channel") { CHECK(works(*dial())); }
+  SECTION("by a call") {
+    const Candidacy answer = value_of(nominate());
+    CHECK((answer.node == NodeId{1} && answer.eligible && answer.volumes_owned == 7));
+  }
+}
+
+TEST_CASE_METHOD(Pair, "a node's refusal reaches the caller with its code and message") {
+  const auto report = run_on(caller.thread, caller.network->report(NodeId{1}, kPatience / 2));
+  CHECK(report.is(Errc::kConflict));
+  CHECK(contains(outcome(report), "node node1 refuses: not today"));
+}
+
+TEST_CASE_METHOD(Pair, "nothing is sent to a server that is not the node that was meant") {
+  NodeEntry entry = callee->entry;
+  callee.reset();
+  std::string cause;
+  SECTION("another node of the cluster") {
+    entry.identity = random_uuid();
+    callee.emplace(authority, entry);
+    cause = "another node answers there";
+  }
+  SECTION("a node of another cluster") {
+    callee.emplace(value_of(make_authority(random_uuid())), entry);
+    cause = "does not have this cluster's certificate";
+  }
+  const std::string refusal = outcome(nominate());
+  CAPTURE(refusal);
+  CHECK(contains(refusal, cause));
+  CHECK_FALSE(works(*dial()));
+  CHECK(callee->requests == 0);
+}
+
+TEST_CASE_METHOD(Pair, "a joiner sends its secret only to the cluster that its token describes") {
+  const bool genuine = GENERATE(true, false);
+  const Authority expected = genuine ? authority : value_of(make_authority(random_uuid()));
+  const Token token{callee->entry.profile.addresses, fingerprint_of(expected.certificate), {}};
+  const std::string answer =
+      outcome(run_on(caller.thread, caller.network->join(token, {}, kPatience / 2)));
+  CAPTURE(answer);
+  CHECK(contains(answer, genuine ? "not today" : "does not have this cluster's certificate"));
+  CHECK(callee->requests == (genuine ? 1 : 0));
+}
+
+TEST_CASE_METHOD(Pair, "without a certificate, only Join can be called") {
+  for (const char* method : {"/covol.peer.v1.Peer/OpenChannel", "/covol.peer.v1.Peer/Nominate",
+                             "/covol.peer.v1.Peer/ExchangeRegistry",
+                             "/covol.peer.v1.Peer/CommitRegistry", "/covol.peer.v1.Peer/GetReport",
+                             "/covol.admin.v1.Admin/GetStatus", "/grpc.health.v1.Health/Check",
+                             "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"}) {
+    CAPTURE(method);
+    CHECK(call_as({}, method).error_code() == grpc::UNAUTHENTICATED);
+  }
+  CHECK(callee->requests == 0);
+  CHECK(call_as({}, "/covol.peer.v1.Peer/Join").error_message() == "not today");
+}
+
+TEST_CASE_METHOD(Pair, "a certificate opens only its own API, and only in its own cluster") {
+  const std::string nominate = "/covol.peer.v1.Peer/Nominate";
+  const std::string health = "/grpc.health.v1.Health/Check";
+  const WallTime now = std::chrono::system_clock::now();
+  const auto administrator = [&](WallTime expires) {
+    return value_of(issue_administrator_credentials(authority, "a", expires));
+  };
+  const Authority foreign = value_of(make_authority(random_uuid()));
+  const Credentials node = value_of(issue_node_credentials(authority, random_uuid()));
+
+  CHECK(call_as(administrator(now + 2 * kPatience), health).ok());
+  CHECK_FALSE(call_as(administrator(now - kPatience), health).ok());
+  CHECK(call_as(administrator(now + 2 * kPatience), nominate).error_code() ==
+        grpc::PERMISSION_DENIED);
+  CHECK_FALSE(call_as(value_of(issue_node_credentials(foreign, random_uuid())), nominate).ok());
+  CHECK(call_as(node, "/covol.admin.v1.Admin/GetStatus").error_code() == grpc::PERMISSION_DENIED);
+  CHECK(callee->requests == 0);
+  CHECK(call_as(node, nominate).ok());
+}
+
+TEST_CASE_METHOD(Pair,
+                 "a peer with another protocol version is refused, with both versions named") {
+  const Credentials node = value_of(issue_node_credentials(authority, random_uuid()));
+  const grpc::Status refusal = call_as(node, "/covol.peer.v1.Peer/Nominate", "99");
+  CHECK(refusal.error_code() == grpc::FAILED_PRECONDITION);
+  CHECK(contains(refusal.error_message(), fmt::format("version {}", kProtocolVersion)));
+  CHECK(contains(refusal.error_message(), "99"));
+  CHECK(callee->requests == 0);
+}
+
+}  // namespace
+}  // namespace covol::test
