@@ -9,6 +9,7 @@ set(COVOL_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined 
 include(cmake/toolchain.cmake)
 include(cmake/targets.cmake)
 
+add_subdirectory(proto)
 add_subdirectory(src)
 
 if(COVOL_TESTS)

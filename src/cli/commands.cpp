@@ -1,0 +1,201 @@
+#include "cli/commands.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <iostream>
+
+#include "base/text.h"
+#include "cli/render.h"
+#include "platform/files.h"
+#include "rpc/client/admin_client.h"
+#include "security/token.h"
+
+namespace covol::cli {
+namespace {
+
+using google::protobuf::Message;
+
+constexpr std::size_t kMaxSecretBytes = 64 * kKiB;
+
+Result<std::unique_ptr<rpc::AdminClient>> connect(const Invocation& invocation) {
+  if (invocation.server.empty()) return rpc::AdminClient::over_socket(invocation.socket);
+  const Result<std::string> text = read_whole_file(invocation.credentials_file, kMaxSecretBytes);
+  if (!text.ok()) return text.error();
+  const Result<Credentials> credentials =
+      parse_credentials(*text, std::chrono::system_clock::now());
+  if (!credentials.ok()) return credentials.error().within(invocation.credentials_file);
+  return rpc::AdminClient::over_tls(invocation.server, *credentials);
+}
+
+// All of a file or pipe, or one line from a terminal.
+std::string read_token() {
+  const bool typed = ::isatty(STDIN_FILENO) != 0;
+  if (typed) std::cerr << "Token: ";
+  std::string text;
+  for (char letter = 0; text.size() < kMaxSecretBytes && std::cin.get(letter); text += letter) {
+    if (typed && letter == '\n') break;
+  }
+  return text;
+}
+
+template <typename Request>
+void set_lifetime(Request& request, std::optional<Duration> lifetime) {
+  if (!lifetime) return;
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(*lifetime);
+  request.mutable_lifetime()->set_seconds(seconds.count());
+  request.mutable_lifetime()->set_nanos(static_cast<std::int32_t>((*lifetime - seconds).count()));
+}
+
+// Protobuf's strings must be UTF-8, and escaping a name would make it another name.
+Status check_is_text(const std::string& word) {
+  if (printable(word) == word) return {};
+  return Error{Errc::kInvalidArgument,
+               fmt::format("'{}' is not a valid name: it contains control characters or is not "
+                           "UTF-8; choose another",
+                           printable(word))};
+}
+
+class Runner {
+ public:
+  Runner(const Invocation& invocation, rpc::AdminClient& client)
+      : invocation_(invocation), client_(client) {}
+
+  Result<std::string> run() {
+    switch (invocation_.command) {
+      case Command::kPrint:
+        return invocation_.text;
+      case Command::kStatus:
+        return ask<pb::GetStatusResponse>("GetStatus", pb::GetStatusRequest());
+      case Command::kClusterInit:
+        return init();
+      case Command::kClusterInvite:
+        return invite();
+      case Command::kClusterJoin:
+        return join();
+      case Command::kClusterCredentials:
+        return issue_credentials();
+      case Command::kNodeList:
+        return ask<pb::ListNodesResponse>("ListNodes", pb::ListNodesRequest());
+      case Command::kLunList:
+        return ask<pb::ListLunsResponse>("ListLuns", pb::ListLunsRequest());
+      case Command::kLunKeys:
+        return lun_keys();
+      case Command::kVolumeCreate:
+        return create_volume();
+      case Command::kVolumeList:
+        return ask<pb::ListVolumesResponse>("ListVolumes", pb::ListVolumesRequest());
+      case Command::kVolumeState:
+        return volume_state();
+      case Command::kFileMap:
+        return map_file();
+    }
+    return Error{Errc::kUnsupported, "unknown command"};
+  }
+
+ private:
+  template <typename Response>
+  [[nodiscard]] Result<std::string> show(const Response& response) const {
+    if (invocation_.json) return to_json(response);
+    return render(response);
+  }
+
+  template <typename Response>
+  Result<std::string> ask(std::string_view method, const Message& request) {
+    Response response;
+    const Status called = client_.call(method, request, response);
+    if (!called.ok()) return called.error();
+    return show(response);
+  }
+
+  Result<std::string> init() {
+    pb::InitClusterRequest request;
+    request.set_name(invocation_.operand);
+    return ask<pb::InitClusterResponse>("InitCluster", request);
+  }
+
+  Result<std::string> invite() {
+    pb::CreateInvitationRequest request;
+    set_lifetime(request, invocation_.expires);
+    return ask<pb::CreateInvitationResponse>("CreateInvitation", request);
+  }
+
+  Result<std::string> join() {
+    const Result<Token> token =
+        parse_token(invocation_.operand == "-" ? read_token() : invocation_.operand);
+    if (!token.ok()) return token.error();
+    pb::JoinClusterRequest request;
+    request.set_token(format_token(*token));
+    return ask<pb::JoinClusterResponse>("JoinCluster", request);
+  }
+
+  // The secret goes to a private file only.
+  Result<std::string> issue_credentials() {
+    pb::IssueCredentialsRequest request;
+    request.set_name(invocation_.operand);
+    set_lifetime(request, invocation_.expires);
+    pb::IssueCredentialsResponse response;
+    const Status called = client_.call("IssueCredentials", request, response);
+    if (!called.ok()) return called.error();
+    const Status saved = create_private_file(invocation_.output_file, response.credentials());
+    if (!saved.ok()) {
+      return Error{saved.error().code, saved.error().message + "; give --output a new file"};
+    }
+    response.clear_credentials();
+    return show(response);
+  }
+
+  Result<std::string> lun_keys() {
+    pb::GetLunKeysRequest request;
+    request.set_lun(invocation_.operand);
+    return ask<pb::GetLunKeysResponse>("GetLunKeys", request);
+  }
+
+  Result<std::string> create_volume() {
+    pb::CreateVolumeRequest request;
+    request.set_name(invocation_.operand);
+    request.set_lun(invocation_.lun);
+    request.set_force(invocation_.force);
+    return ask<pb::CreateVolumeResponse>("CreateVolume", request);
+  }
+
+  Result<std::string> volume_state() {
+    pb::GetVolumeStatesRequest request;
+    request.set_volume(invocation_.operand);
+    return ask<pb::GetVolumeStatesResponse>("GetVolumeStates", request);
+  }
+
+  Result<std::string> map_file() {
+    pb::MapFileRequest request;
+    request.set_path(invocation_.operand);
+    pb::MapFileResponse whole;
+    do {
+      pb::MapFileResponse part;
+      const Status called = client_.call("MapFile", request, part);
+      if (!called.ok()) return called.error();
+      whole.MergeFrom(part);
+      request.set_offset_bytes(part.next_offset_bytes());
+    } while (request.offset_bytes() != 0);
+    whole.clear_next_offset_bytes();
+    return show(whole);
+  }
+
+  const Invocation& invocation_;
+  rpc::AdminClient& client_;
+};
+
+}  // namespace
+
+Result<std::string> run(const Invocation& invocation) {
+  if (invocation.command == Command::kPrint) return invocation.text;
+  if (invocation.command != Command::kFileMap && invocation.command != Command::kClusterJoin) {
+    for (const std::string& word : {invocation.operand, invocation.lun}) {
+      if (Status valid = check_is_text(word); !valid.ok()) return valid.error();
+    }
+  }
+  const Result<std::unique_ptr<rpc::AdminClient>> client = connect(invocation);
+  if (!client.ok()) return client.error();
+  return Runner(invocation, **client).run();
+}
+
+}  // namespace covol::cli

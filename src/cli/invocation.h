@@ -1,0 +1,48 @@
+// A command line, understood.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "base/types.h"
+
+namespace covol::cli {
+
+enum class Command : std::uint8_t {
+  kPrint,  // --help or --version.
+  kStatus,
+  kClusterInit,
+  kClusterInvite,
+  kClusterJoin,
+  kClusterCredentials,
+  kNodeList,
+  kLunList,
+  kLunKeys,
+  kVolumeCreate,
+  kVolumeList,
+  kVolumeState,
+  kFileMap,
+};
+
+struct Invocation {
+  Command command = Command::kPrint;
+  std::string text;  // For kPrint.
+
+  std::string socket = "/run/covol/admin.sock";
+  std::string server;  // host:port. If set, it is called with `credentials_file`.
+  std::string credentials_file;
+  bool json = false;
+
+  std::string operand;  // The name, token, LUN or path after the verb.
+  std::string lun;
+  std::string output_file;
+  std::optional<Duration> expires;
+  bool force = false;
+};
+
+// `words` are without the program's name. An error is wrong usage.
+Result<Invocation> parse_command_line(std::vector<std::string> words);
+
+}  // namespace covol::cli

@@ -1,0 +1,25 @@
+#include <iostream>
+
+#include "base/text.h"
+#include "cli/commands.h"
+
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+int fail(std::string_view message, int status) {
+  std::cerr << "covol: " << covol::printable(message) << "\n";
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const auto invocation = covol::cli::parse_command_line({argv + 1, argv + argc});
+  if (!invocation.ok()) return fail(invocation.error().message, kWrongUsage);
+  const covol::Result<std::string> output = covol::cli::run(*invocation);
+  if (!output.ok()) return fail(output.error().message, kFailure);
+  std::cout << *output << std::flush;
+  return std::cout ? 0 : fail("cannot write to standard output", kFailure);
+}

@@ -1,0 +1,197 @@
+#include "cli/render.h"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+#include <google/protobuf/util/json_util.h>
+
+#include <algorithm>
+
+#include "base/spelling.h"
+#include "base/text.h"
+#include "cli/table.h"
+
+namespace covol::cli {
+namespace {
+
+template <typename T>
+using Repeated = google::protobuf::RepeatedPtrField<T>;
+
+std::string joined(const Repeated<std::string>& items, std::string_view separator) {
+  return fmt::format("{}", fmt::join(items, separator));
+}
+
+// "block-redirected".
+std::string name_of(pb::VolumeMode mode) {
+  constexpr std::string_view kPrefix = "VOLUME_MODE_";
+  if (!pb::VolumeMode_IsValid(mode)) return "unknown";
+  std::string name = to_lower(pb::VolumeMode_Name(mode).substr(kPrefix.size()));
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
+std::string size_if_known(const pb::Volume& volume, std::uint64_t bytes) {
+  return volume.size_bytes() == 0 ? "" : format_size(bytes);
+}
+
+std::string node_table(const Repeated<pb::Node>& nodes) {
+  Table table({"NODE", "ID", "STATE", "ADDRESSES", "KEY", "INITIATOR"});
+  for (const pb::Node& node : nodes) {
+    table.add({node.name(), std::to_string(node.id()), node.up() ? "up" : "down",
+               joined(node.addresses(), ","), node.key(), node.initiator_name()});
+  }
+  return table.render();
+}
+
+std::string volume_table(const Repeated<pb::Volume>& volumes) {
+  if (volumes.empty()) return "No volumes. Create one with 'covol volume create NAME --lun LUN'.\n";
+  Table table({"VOLUME", "OWNER", "SIZE", "FREE", "LUN"});
+  for (const pb::Volume& volume : volumes) {
+    table.add({volume.name(), volume.owner(), size_if_known(volume, volume.size_bytes()),
+               size_if_known(volume, volume.free_bytes()), volume.lun()});
+  }
+  return table.render();
+}
+
+std::string problem_list(const std::vector<std::string>& problems) {
+  std::string text = problems.empty() ? "" : "\nProblems:\n";
+  for (const std::string& problem : problems) text += fmt::format("  {}\n", printable(problem));
+  return text;
+}
+
+std::vector<std::string> problems_of(const Repeated<pb::Node>& nodes) {
+  std::vector<std::string> problems;
+  for (const pb::Node& node : nodes) {
+    if (!node.up()) problems.push_back(node.problem());
+  }
+  return problems;
+}
+
+}  // namespace
+
+Result<std::string> to_json(const google::protobuf::Message& reply) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = true;
+  options.preserve_proto_field_names = true;
+#if GOOGLE_PROTOBUF_VERSION < 5026000
+  options.always_print_primitive_fields = true;
+#else
+  options.always_print_fields_with_no_presence = true;
+#endif
+  std::string json;
+  const auto status = google::protobuf::util::MessageToJsonString(reply, &json, options);
+  if (!status.ok())
+    return Error{Errc::kProtocol, "the reply has no JSON form: " + status.ToString()};
+  return json;
+}
+
+std::string render(const google::protobuf::Timestamp& time) {
+  return fmt::format("{:%F %T} UTC", fmt::gmtime(static_cast<std::time_t>(time.seconds())));
+}
+
+std::string render(const pb::GetStatusResponse& reply) {
+  const std::string self = printable(fmt::format("{} (covold {})", reply.node(), reply.version()));
+  if (reply.cluster().empty()) {
+    return fmt::format(
+        "Node {} has no cluster yet.\nFound one with 'covol cluster init NAME', or join one with "
+        "'covol cluster join'.\n",
+        self);
+  }
+  std::vector<std::string> problems = problems_of(reply.nodes());
+  for (const pb::VolumeState& state : reply.states()) {
+    const bool node_is_down = std::ranges::any_of(reply.nodes(), [&](const pb::Node& node) {
+      return node.name() == state.node() && !node.up();
+    });
+    if (node_is_down || (state.mode() == pb::VOLUME_MODE_DIRECT && state.reasons().empty()))
+      continue;
+    problems.push_back(fmt::format("{} is {} on {}: {}", state.volume(), name_of(state.mode()),
+                                   state.node(), joined(state.reasons(), " ")));
+  }
+  return fmt::format("Cluster {}, as seen from {}\n\n{}\n{}{}", printable(reply.cluster()), self,
+                     node_table(reply.nodes()), volume_table(reply.volumes()),
+                     problem_list(problems));
+}
+
+std::string render(const pb::InitClusterResponse& reply) {
+  return fmt::format("Founded cluster {} on {}. Add nodes with 'covol cluster invite'.\n",
+                     printable(reply.cluster()), printable(reply.node()));
+}
+
+std::string render(const pb::CreateInvitationResponse& reply) {
+  return printable(reply.token()) + "\n";
+}
+
+std::string render(const pb::JoinClusterResponse& reply) {
+  return fmt::format("Node {} has joined cluster {}.\n", printable(reply.node()),
+                     printable(reply.cluster()));
+}
+
+std::string render(const pb::IssueCredentialsResponse& reply) {
+  return fmt::format("Issued credentials that are valid until {}. Keep the file secret.\n",
+                     render(reply.expires()));
+}
+
+std::string render(const pb::ListNodesResponse& reply) {
+  return node_table(reply.nodes()) + problem_list(problems_of(reply.nodes()));
+}
+
+std::string render(const pb::ListLunsResponse& reply) {
+  Table table({"LUN", "SIZE", "SECTOR", "PATHS", "VOLUME", "CONTENTS"});
+  for (const pb::Lun& lun : reply.luns()) {
+    table.add({lun.id(), format_size(lun.size_bytes()), std::to_string(lun.sector_bytes()),
+               std::to_string(lun.paths_size()), lun.volume(),
+               lun.contents().empty() ? "blank" : lun.contents()});
+  }
+  const std::string luns = reply.luns().empty()
+                               ? "No LUNs. Give this node's initiator name access on the array.\n"
+                               : table.render();
+  return luns + problem_list({reply.problems().begin(), reply.problems().end()});
+}
+
+std::string render(const pb::GetLunKeysResponse& reply) {
+  const auto whose = [](const std::string& node) { return node.empty() ? "(foreign)" : node; };
+  Table table({"KEY", "NODE", "REGISTRATIONS"});
+  for (const pb::RegisteredKey& key : reply.keys()) {
+    table.add({key.key(), whose(key.node()), std::to_string(key.registrations())});
+  }
+  const std::string keys = reply.keys().empty() ? "No keys are registered.\n" : table.render();
+  if (!reply.has_reservation()) return keys + "\nThere is no reservation.\n";
+  const pb::Reservation& held = reply.reservation();
+  return fmt::format("{}\nReservation of type {}, held by {} {}\n", keys, held.type(),
+                     printable(held.key()), printable(whose(held.node())));
+}
+
+std::string render(const pb::CreateVolumeResponse& reply) {
+  const std::string place = reply.mount_path().empty() ? "" : ", mounted at " + reply.mount_path();
+  return printable(fmt::format("Created volume {} on LUN {}{}", reply.volume().name(),
+                               reply.volume().lun(), place)) +
+         "\n";
+}
+
+std::string render(const pb::ListVolumesResponse& reply) { return volume_table(reply.volumes()); }
+
+std::string render(const pb::GetVolumeStatesResponse& reply) {
+  if (reply.states().empty()) return volume_table({});
+  Table table({"VOLUME", "NODE", "MODE", "OWNER", "PATHS", "READ LATENCY", "REASONS"});
+  for (const pb::VolumeState& state : reply.states()) {
+    const auto paths_up = std::ranges::count_if(state.paths(), &pb::PathState::up);
+    table.add({state.volume(), state.node(), name_of(state.mode()), state.owner(),
+               state.paths().empty() ? "" : fmt::format("{}/{}", paths_up, state.paths_size()),
+               state.read_latency_us() == 0 ? "" : fmt::format("{} µs", state.read_latency_us()),
+               joined(state.reasons(), " ")});
+  }
+  return table.render();
+}
+
+std::string render(const pb::MapFileResponse& reply) {
+  Table table({"FILE OFFSET", "LUN OFFSET", "LENGTH"});
+  for (const pb::FileExtent& extent : reply.extents()) {
+    table.add({std::to_string(extent.file_offset_bytes()),
+               std::to_string(extent.lun_offset_bytes()), std::to_string(extent.length_bytes())});
+  }
+  const int count = reply.extents_size();
+  return fmt::format("{} bytes in {} extent{} on LUN {}\n{}", reply.size_bytes(), count,
+                     count == 1 ? "" : "s", printable(reply.lun()),
+                     count == 0 ? "" : "\n" + table.render());
+}
+
+}  // namespace covol::cli

@@ -1,0 +1,32 @@
+// The admin API's replies, as text for people or as JSON.
+#pragma once
+
+#include <string>
+
+#include "base/result.h"
+#include "covol/admin/v1/admin.pb.h"
+
+namespace covol::cli {
+
+namespace pb = admin::v1;
+
+// With the fields' own names, and also those at their default values.
+Result<std::string> to_json(const google::protobuf::Message& reply);
+
+// "2026-01-31 12:00:00 UTC".
+std::string render(const google::protobuf::Timestamp& time);
+
+std::string render(const pb::GetStatusResponse& reply);
+std::string render(const pb::InitClusterResponse& reply);
+std::string render(const pb::CreateInvitationResponse& reply);
+std::string render(const pb::JoinClusterResponse& reply);
+std::string render(const pb::IssueCredentialsResponse& reply);
+std::string render(const pb::ListNodesResponse& reply);
+std::string render(const pb::ListLunsResponse& reply);
+std::string render(const pb::GetLunKeysResponse& reply);
+std::string render(const pb::CreateVolumeResponse& reply);
+std::string render(const pb::ListVolumesResponse& reply);
+std::string render(const pb::GetVolumeStatesResponse& reply);
+std::string render(const pb::MapFileResponse& reply);
+
+}  // namespace covol::cli

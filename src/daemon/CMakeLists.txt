@@ -1,0 +1,9 @@
+covol_library(daemon PUBLIC covol_config covol_rpc PRIVATE covol_iscsi)
+if(COVOL_FUSE)
+  target_link_libraries(covol_daemon PRIVATE covol_fuse)
+  target_compile_definitions(covol_daemon PRIVATE COVOL_FUSE)
+endif()
+
+find_package(CLI11 REQUIRED GLOBAL)
+add_executable(covold main.cpp)
+target_link_libraries(covold PRIVATE covol_daemon CLI11::CLI11)

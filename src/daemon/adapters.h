@@ -1,0 +1,15 @@
+// The real parts behind the interfaces that the cluster declares.
+#pragma once
+
+#include <memory>
+
+#include "cluster/host.h"
+#include "daemon/config.h"
+
+namespace covol {
+
+std::unique_ptr<LunFinder> make_iscsi_finder(const Config::Iscsi& config);
+// Makes the folder if need be. Null in a build without FUSE.
+Result<std::unique_ptr<Mounter>> make_mounter(const std::string& mount_root);
+
+}  // namespace covol

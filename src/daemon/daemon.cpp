@@ -1,0 +1,125 @@
+#include "daemon/daemon.h"
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <future>
+#include <thread>
+
+#include "base/log.h"
+#include "cluster/cluster.h"
+#include "daemon/adapters.h"
+#include "platform/version.h"
+#include "rpc/admin_socket.h"
+#include "rpc/grpc_network.h"
+
+namespace covol {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr unsigned kMaxVolumeThreads = 8;
+constexpr Duration kStartLimit = 2min;
+// More than the volumes' own patience.
+constexpr Duration kStopVolumesLimit = 25s;
+constexpr Duration kStopServersLimit = 5s;
+
+// Blocks the signals that stop the daemon, in this thread and in all that it starts.
+sigset_t take_over_signals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGHUP, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+class Daemon {
+ public:
+  Daemon(const Config& config, StateFolder folder, std::unique_ptr<rpc::AdminSocket> socket,
+         std::unique_ptr<Mounter> mounter)
+      : volume_threads_(std::clamp(std::thread::hardware_concurrency(), 1U, kMaxVolumeThreads)),
+        network_(rpc::GrpcNetwork::make(cluster_thread_)),
+        luns_(make_iscsi_finder(config.iscsi)),
+        mounter_(std::move(mounter)),
+        cluster_(make_host(config), std::move(folder)),
+        socket_(std::move(socket)) {
+    network_->administer(cluster_);
+  }
+
+  // The socket comes last, so that no administrator finds a member without its cluster.
+  Status start(const Config::Admin& admin) {
+    const std::optional<Status> started = cluster_.inbox().block_on(cluster_.start(), kStartLimit);
+    if (!started) return Error{Errc::kTimedOut, "starting takes too long; check node.state_dir"};
+    if (!started->ok()) return *started;
+    return socket_->serve(cluster_, admin.group_id);
+  }
+
+  void stop() {
+    if (!cluster_.inbox().block_on(cluster_.stop(), kStopVolumesLimit)) {
+      log::error("the volumes did not stop in time; exiting as if killed");
+      std::_Exit(EXIT_FAILURE);
+    }
+    std::future<void> stopped = std::async(std::launch::async, [this] { stop_servers(); });
+    if (stopped.wait_for(kStopServersLimit) == std::future_status::timeout) {
+      log::warning("exiting without waiting for the commands under way");
+      std::_Exit(EXIT_SUCCESS);
+    }
+  }
+
+ private:
+  Host make_host(const Config& config) {
+    Host host{.profile = {config.node.name, config.cluster.addresses, config.iscsi.initiator_name},
+              .cluster_thread = cluster_thread_,
+              .network = *network_,
+              .luns = *luns_,
+              .mounter = mounter_.get()};
+    for (LoopThread& thread : volume_threads_) host.volume_threads.push_back(&thread);
+    return host;
+  }
+
+  // Each step ends the callers of the next.
+  void stop_servers() {
+    socket_.reset();
+    network_->stop_serving();
+    cluster_thread_.join();
+    for (LoopThread& thread : volume_threads_) thread.join();
+    network_.reset();
+  }
+
+  LoopThread cluster_thread_;
+  std::vector<LoopThread> volume_threads_;
+  std::unique_ptr<rpc::GrpcNetwork> network_;
+  std::unique_ptr<LunFinder> luns_;
+  std::unique_ptr<Mounter> mounter_;
+  Cluster cluster_;
+  std::unique_ptr<rpc::AdminSocket> socket_;
+};
+
+}  // namespace
+
+Status run_daemon(const Config& config) {
+  const sigset_t stop_signals = take_over_signals();
+  Result<StateFolder> folder = StateFolder::open(config.node.state_dir);
+  if (!folder.ok()) return folder.error();
+  Result<std::unique_ptr<rpc::AdminSocket>> socket = rpc::AdminSocket::reserve(config.admin.socket);
+  if (!socket.ok()) return socket.error();
+  Result<std::unique_ptr<Mounter>> mounter = make_mounter(config.node.mount_root);
+  if (!mounter.ok()) return mounter.error();
+
+  Daemon daemon(config, std::move(*folder), std::move(*socket), std::move(*mounter));
+  Status started = daemon.start(config.admin);
+  if (started.ok()) {
+    log::info("covold {} is serving {}", program_version(), config.admin.socket);
+    int signal = 0;
+    sigwait(&stop_signals, &signal);
+    log::info("stopping");
+  }
+  daemon.stop();
+  if (started.ok()) log::info("stopped");
+  return started;
+}
+
+}  // namespace covol

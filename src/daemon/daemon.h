@@ -1,0 +1,13 @@
+// covold: assembles a node from its configuration, and takes it apart again.
+#pragma once
+
+#include "base/result.h"
+#include "daemon/config.h"
+
+namespace covol {
+
+// Serves until SIGTERM or SIGINT, and fails only if it cannot start. Call it before any thread is
+// started. Ends the process itself if stopping takes too long.
+Status run_daemon(const Config& config);
+
+}  // namespace covol

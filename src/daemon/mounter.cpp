@@ -1,0 +1,68 @@
+#include "daemon/adapters.h"
+
+#ifdef COVOL_FUSE
+
+#include "frontend/fuse/fuse_mount.h"
+#include "platform/files.h"
+
+namespace covol {
+namespace {
+
+constexpr auto kMountRootMode = static_cast<std::filesystem::perms>(0755);
+
+class MountedByFuse final : public Mount {
+ public:
+  explicit MountedByFuse(std::unique_ptr<FuseMount> mount) : mount_(std::move(mount)) {}
+
+  Task<> detach() override { return mount_->detach(); }
+  Task<> stop() override { return mount_->stop(); }
+
+ private:
+  std::unique_ptr<FuseMount> mount_;
+};
+
+class FuseMounter final : public Mounter {
+ public:
+  explicit FuseMounter(std::filesystem::path root) : root_(std::move(root)) {}
+
+  [[nodiscard]] std::string path_of(const std::string& volume_name) const override {
+    return root_ / volume_name;
+  }
+
+  Task<Result<std::unique_ptr<Mount>>> mount(EventLoop& loop, Client& client,
+                                             std::string volume_name) override {
+    const std::string path = path_of(volume_name);
+    Result<std::unique_ptr<FuseMount>> mounted =
+        co_await FuseMount::mount(loop, client, path, volume_name);
+    if (!mounted.ok()) co_return mounted.error();
+    std::unique_ptr<Mount> mount = std::make_unique<MountedByFuse>(std::move(*mounted));
+    co_return mount;
+  }
+
+ private:
+  std::filesystem::path root_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Mounter>> make_mounter(const std::string& mount_root) {
+  const Status made = make_folder(mount_root, kMountRootMode);
+  if (!made.ok()) {
+    return Error{made.error().code, made.error().message + "; choose another node.mount_root"};
+  }
+  return {std::make_unique<FuseMounter>(mount_root)};
+}
+
+}  // namespace covol
+
+#else
+
+namespace covol {
+
+Result<std::unique_ptr<Mounter>> make_mounter(const std::string&) {
+  return std::unique_ptr<Mounter>();
+}
+
+}  // namespace covol
+
+#endif
