@@ -1,0 +1,1 @@
+covol_library(format PUBLIC covol_lun)

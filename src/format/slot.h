@@ -1,0 +1,33 @@
+// A node's heartbeat slot. Only that node writes it, and it is never flushed.
+#pragma once
+
+#include <vector>
+
+#include "base/result.h"
+#include "lun/disk.h"
+
+namespace covol {
+
+struct Slot {
+  std::uint64_t process = 0;  // Chosen at random by each process that writes the slot.
+  std::uint64_t counter = 0;
+  Incarnation incarnation{};
+  Incarnation retired{};          // The last incarnation that ended with no I/O outstanding.
+  bool stopped = false;           // The process has left, and will not coordinate.
+  std::uint64_t commit_seen = 0;  // The highest catalog commit that the node knows to be durable.
+
+  bool operator==(const Slot&) const = default;
+  static auto fields(auto& self) {
+    return std::tie(self.process, self.counter, self.incarnation, self.retired, self.stopped,
+                    self.commit_seen);
+  }
+};
+
+// One block.
+Bytes seal_slot(const Uuid& volume, const Slot& slot);
+// A slot that was never written, or is being written, reads as Slot{}.
+Task<Result<std::vector<Slot>>> read_slots(DiskReader& disk, Uuid volume, NodeId first,
+                                           std::size_t count);
+Task<Result<Slot>> read_slot(DiskReader& disk, Uuid volume, NodeId node);
+
+}  // namespace covol

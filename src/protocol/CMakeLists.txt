@@ -1,0 +1,1 @@
+covol_library(protocol PUBLIC covol_format)

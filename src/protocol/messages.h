@@ -1,0 +1,150 @@
+// The frames on the stream between a node and the coordinator. A stream belongs to one epoch and
+// one incarnation. Its order is part of the protocol: replies leave in the order of their catalog
+// transactions, and a demand follows the reply that gave what it takes back.
+#pragma once
+
+#include "base/result.h"
+#include "protocol/operations.h"
+
+namespace covol::msg {
+
+// --- From the node
+
+struct HeldFile {
+  InodeId inode{};
+  std::vector<Range> readable;  // Includes the writable ranges.
+  std::vector<Range> writable;
+  static auto fields(auto& self) { return std::tie(self.inode, self.readable, self.writable); }
+};
+
+// The first frame. It asks for admission, or reclaims what an incarnation holds. The node has
+// dropped its cached names and attributes, and listens to no older epoch again.
+struct Hello {
+  Epoch epoch{};
+  Incarnation incarnation{};  // Zero asks for a new one, and ends the node's former one.
+  std::uint64_t attempt = 0;  // Rises, so that a Hello that was overtaken can be ignored.
+  std::uint64_t commit_seen = 0;
+  std::vector<HeldFile> files;
+  static auto fields(auto& self) {
+    return std::tie(self.epoch, self.incarnation, self.attempt, self.commit_seen, self.files);
+  }
+};
+
+struct Request {
+  std::uint64_t id = 0;              // Unique within the incarnation; the same when sent again.
+  std::uint64_t oldest_pending = 0;  // No request before this one will be sent again.
+  op::Operation operation;
+  static auto fields(auto& self) { return std::tie(self.id, self.oldest_pending, self.operation); }
+};
+
+// The node has committed its writes to the file, and gives up the file and all its grants.
+struct Close {
+  InodeId inode{};
+  static auto fields(auto& self) { return std::tie(self.inode); }
+};
+
+// What a node has written to a file and not yet committed.
+struct Uncommitted {
+  std::uint64_t size_bytes = 0;
+  std::uint64_t blocks = 0;
+  std::optional<FileTime> modified;
+
+  void apply_to(Attributes& attributes) const;
+  static auto fields(auto& self) { return std::tie(self.size_bytes, self.blocks, self.modified); }
+};
+
+// A demand has been met.
+struct Answer {
+  std::uint64_t id = 0;
+  Range released;           // For a Recall: at least what was asked.
+  Uncommitted uncommitted;  // For a Probe.
+  static auto fields(auto& self) { return std::tie(self.id, self.released, self.uncommitted); }
+};
+
+using FromNode = std::variant<Hello, Request, Close, Answer>;
+
+// --- From the coordinator
+
+// The first frame. A node that is turned away gets none, and learns why from the roster.
+struct Welcome {
+  Incarnation incarnation{};
+  static auto fields(auto& self) { return std::tie(self.incarnation); }
+};
+
+// What a request showed or changed. A node may cache a fact with a value until it is told to
+// Forget, and must drop what it has cached for a fact without one.
+struct InodeFact {
+  InodeId inode{};
+  std::optional<Attributes> attributes;
+  static auto fields(auto& self) { return std::tie(self.inode, self.attributes); }
+};
+
+struct NameFact {
+  InodeId directory{};
+  std::string name;
+  std::optional<InodeId> inode;  // Zero: there is no such name.
+  static auto fields(auto& self) { return std::tie(self.directory, self.name, self.inode); }
+};
+
+struct Reply {
+  std::uint64_t id = 0;
+  std::uint64_t commit = 0;  // The catalog's latest durable commit.
+  std::optional<Error> error;
+  Bytes response;  // The operation's Response, encoded.
+  std::vector<InodeFact> inodes;
+  std::vector<NameFact> names;
+  static auto fields(auto& self) {
+    return std::tie(self.id, self.commit, self.error, self.response, self.inodes, self.names);
+  }
+};
+
+// Commit the file, and give up these blocks, or only the right to write them.
+struct Recall {
+  InodeId inode{};
+  Range blocks;
+  bool keep_reading = false;
+  static auto fields(auto& self) { return std::tie(self.inode, self.blocks, self.keep_reading); }
+};
+
+// Drop the cached attributes of these inodes, and the cached names in them.
+struct Forget {
+  std::vector<InodeId> inodes;
+  static auto fields(auto& self) { return std::tie(self.inodes); }
+};
+
+// Tell what is uncommitted, and keep the grants.
+struct Probe {
+  InodeId inode{};
+  bool commit_first = false;
+  static auto fields(auto& self) { return std::tie(self.inode, self.commit_first); }
+};
+
+// The volume is full: close idle files and return the pool.
+struct Shed {
+  static auto fields(auto&) { return std::tie(); }
+};
+
+// The file has lost its last name: close it as soon as it is not in use.
+struct Deleted {
+  InodeId inode{};
+  static auto fields(auto& self) { return std::tie(self.inode); }
+};
+
+using Wish = std::variant<Recall, Forget, Probe, Shed, Deleted>;
+
+// Meeting a demand twice does no harm.
+struct Demand {
+  std::uint64_t id = 0;
+  Wish wish;
+  static auto fields(auto& self) { return std::tie(self.id, self.wish); }
+};
+
+using FromCoordinator = std::variant<Welcome, Reply, Demand>;
+
+Bytes to_frame(const FromNode& message);
+Bytes to_frame(const FromCoordinator& message);
+// Nothing if there is no frame, or a malformed one. Either ends the stream.
+std::optional<FromNode> from_node(const std::optional<Bytes>& frame);
+std::optional<FromCoordinator> from_coordinator(const std::optional<Bytes>& frame);
+
+}  // namespace covol::msg

@@ -1,0 +1,221 @@
+// What a node may ask of the coordinator. Each operation names its Response. These are encoded with
+// base/codec.h: add members, and operations, only at the end.
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "format/file_types.h"
+
+namespace covol::op {
+
+inline constexpr std::size_t kMaxExtentsPerCommit = 512;
+inline constexpr std::size_t kMaxRangesPerReturn = 512;
+inline constexpr std::size_t kMaxExtentsPerReply = 4096;
+inline constexpr std::size_t kMaxEntriesPerReply = 128;
+inline constexpr std::size_t kMaxRecordBytes = kMiB;
+
+struct Done {
+  static auto fields(auto&) { return std::tie(); }
+};
+
+// --- Questions
+
+struct Lookup {
+  using Response = InodeId;  // Zero if there is no such name.
+  InodeId directory{};
+  std::string name;
+  static auto fields(auto& self) { return std::tie(self.directory, self.name); }
+};
+
+// With the uncommitted writes of every node but the asker.
+struct GetAttributes {
+  using Response = Attributes;
+  InodeId inode{};
+  static auto fields(auto& self) { return std::tie(self.inode); }
+};
+
+struct ReadSymlink {
+  using Response = std::string;
+  InodeId inode{};
+  static auto fields(auto& self) { return std::tie(self.inode); }
+};
+
+struct List {
+  using Response = std::vector<DirectoryEntry>;
+  InodeId directory{};
+  std::uint64_t cookie = 0;
+  static auto fields(auto& self) { return std::tie(self.directory, self.cookie); }
+};
+
+struct GetSpace {
+  using Response = SpaceUsage;
+  static auto fields(auto&) { return std::tie(); }
+};
+
+// Has every writer commit first.
+struct GetExtents {
+  using Response = std::vector<Extent>;
+  InodeId inode{};
+  std::uint64_t first_block = 0;
+  static auto fields(auto& self) { return std::tie(self.inode, self.first_block); }
+};
+
+struct ReadRecord {
+  using Response = StoredRecord;
+  std::string key;
+  static auto fields(auto& self) { return std::tie(self.key); }
+};
+
+// --- Grants
+
+enum class Access : std::uint8_t { kRead, kWrite };
+
+struct Grant {
+  Access access = Access::kRead;
+  Range blocks;
+  Range mapped;  // The part of `blocks` that `extents` describes completely.
+  std::vector<Extent> extents;
+  std::uint64_t size_bytes = 0;  // As committed.
+  static auto fields(auto& self) {
+    return std::tie(self.access, self.blocks, self.mapped, self.extents, self.size_bytes);
+  }
+};
+
+// The grant that it takes to use some bytes of a file that is at least `size_bytes` long. Bytes
+// past that bring the whole tail with them: only a holder of the tail can know, or move, the end.
+constexpr Range blocks_needed(std::uint64_t offset, std::uint64_t length_bytes,
+                              std::uint64_t size_bytes) {
+  if (length_bytes == 0) return {};
+  if (offset + length_bytes > size_bytes) {
+    return Range::from(std::min(offset, size_bytes) / kBlockBytes);
+  }
+  return {offset / kBlockBytes, blocks_for(offset + length_bytes)};
+}
+
+// Keeps the file in being until Close. Recalls the blocks needed, and grants as much around them as
+// nobody else holds. With no length, nothing is recalled.
+struct Acquire {
+  using Response = Grant;
+  InodeId inode{};
+  Access access = Access::kRead;
+  std::uint64_t offset = 0;
+  std::uint64_t length_bytes = 0;
+  std::uint64_t map_from_block = 0;  // Where the asker's knowledge of the extents gives out.
+  static auto fields(auto& self) {
+    return std::tie(self.inode, self.access, self.offset, self.length_bytes, self.map_from_block);
+  }
+};
+
+// Has every other writer flush and commit.
+struct SyncWriters {
+  using Response = Done;
+  InodeId inode{};
+  static auto fields(auto& self) { return std::tie(self.inode); }
+};
+
+// --- Changes. Each takes effect once, however often it is sent.
+
+struct Created {
+  Attributes attributes;
+  bool granted = false;  // The asker has the file open, with a write grant on all of it.
+  static auto fields(auto& self) { return std::tie(self.attributes, self.granted); }
+};
+
+struct Create {
+  using Response = Created;
+  static constexpr bool kIsChange = true;
+  InodeId directory{};
+  std::string name;
+  NewInode inode;
+  bool open = false;
+  static auto fields(auto& self) {
+    return std::tie(self.directory, self.name, self.inode, self.open);
+  }
+};
+
+struct Link {
+  using Response = Attributes;
+  static constexpr bool kIsChange = true;
+  InodeId inode{};
+  InodeId directory{};
+  std::string name;
+  static auto fields(auto& self) { return std::tie(self.inode, self.directory, self.name); }
+};
+
+struct Remove {
+  using Response = Done;
+  static constexpr bool kIsChange = true;
+  InodeId directory{};
+  std::string name;
+  bool is_directory = false;
+  static auto fields(auto& self) { return std::tie(self.directory, self.name, self.is_directory); }
+};
+
+struct Rename {
+  using Response = Done;
+  static constexpr bool kIsChange = true;
+  InodeId from_directory{};
+  std::string from_name;
+  InodeId to_directory{};
+  std::string to_name;
+  RenameMode mode = RenameMode::kReplace;
+  static auto fields(auto& self) {
+    return std::tie(self.from_directory, self.from_name, self.to_directory, self.to_name,
+                    self.mode);
+  }
+};
+
+// A size may only shrink here (else kConflict): growing a file is a write.
+struct ChangeAttributes {
+  using Response = Attributes;
+  static constexpr bool kIsChange = true;
+  InodeId inode{};
+  AttributeChange change;
+  static auto fields(auto& self) { return std::tie(self.inode, self.change); }
+};
+
+// Maps holes to blocks from the sender's pool, whose data it has flushed.
+struct Commit {
+  using Response = Done;
+  static constexpr bool kIsChange = true;
+  InodeId inode{};
+  std::vector<Extent> extents;
+  std::uint64_t size_bytes = 0;  // The file is at least this long.
+  std::optional<FileTime> modified;
+  static auto fields(auto& self) {
+    return std::tie(self.inode, self.extents, self.size_bytes, self.modified);
+  }
+};
+
+// Adds blocks to the sender's pool; perhaps fewer than wanted. If the volume is full, an urgent
+// request has every pool recalled before it fails with kNoSpace.
+struct Refill {
+  using Response = std::vector<Range>;
+  static constexpr bool kIsChange = true;
+  std::uint64_t wanted_blocks = 0;
+  bool urgent = false;
+  static auto fields(auto& self) { return std::tie(self.wanted_blocks, self.urgent); }
+};
+
+struct ReturnSpace {
+  using Response = Done;
+  static constexpr bool kIsChange = true;
+  std::vector<Range> blocks;
+  static auto fields(auto& self) { return std::tie(self.blocks); }
+};
+
+struct WriteRecord {
+  using Response = Done;
+  static constexpr bool kIsChange = true;
+  std::string key;
+  std::uint64_t expected_version = 0;
+  Bytes value;
+  static auto fields(auto& self) { return std::tie(self.key, self.expected_version, self.value); }
+};
+
+using Operation = std::variant<Lookup, GetAttributes, ReadSymlink, List, GetSpace, GetExtents,
+                               ReadRecord, Acquire, SyncWriters, Create, Link, Remove, Rename,
+                               ChangeAttributes, Commit, Refill, ReturnSpace, WriteRecord>;
+
+}  // namespace covol::op
