@@ -1,0 +1,180 @@
+#include "catalog/contents.h"
+
+#include "catalog/inodes.h"
+#include "catalog/space.h"
+
+namespace covol::contents {
+namespace {
+
+constexpr std::size_t kMaxExtentsPerStep = 512;
+
+// The last extent that begins before `block`.
+std::optional<Extent> extent_before(Transaction& txn, InodeId inode, std::uint64_t block) {
+  Extent it;
+  Rows row = txn.db.query(
+      "SELECT file_block, disk_block, blocks FROM extents WHERE inode = ? AND file_block < ?"
+      " ORDER BY file_block DESC LIMIT 1",
+      inode, block);
+  if (!row.next(it.file_block, it.disk_block, it.blocks)) return std::nullopt;
+  return it;
+}
+
+void put_extent(Transaction& txn, InodeId inode, const Extent& extent) {
+  txn.db.execute("REPLACE INTO extents VALUES (?, ?, ?, ?)", inode, extent.file_block,
+                 extent.disk_block, extent.blocks);
+}
+
+void delete_extent(Transaction& txn, InodeId inode, const Extent& extent) {
+  txn.db.execute("DELETE FROM extents WHERE inode = ? AND file_block = ?", inode,
+                 extent.file_block);
+}
+
+Status fill_hole(Transaction& txn, InodeId inode, Extent extent) {
+  const std::uint64_t end = extent.in_file().end;
+  const std::optional<Extent> before = extent_before(txn, inode, end);
+  if (before && before->in_file().overlaps(extent.in_file())) {
+    return Error{Errc::kProtocol, "a node mapped blocks of a file that are mapped already"};
+  }
+  const std::optional<Extent> after = extent_before(txn, inode, end + 1);
+  if (after && extent.continues_with(*after)) {
+    delete_extent(txn, inode, *after);
+    extent.blocks += after->blocks;
+  }
+  if (before && before->continues_with(extent)) {
+    extent = {before->file_block, before->disk_block, before->blocks + extent.blocks};
+  }
+  put_extent(txn, inode, extent);
+  return {};
+}
+
+// Frees blocks from `first_block` on, last ones first. True when there are no more.
+bool free_from(Transaction& txn, Attributes& file, std::uint64_t first_block) {
+  const Range doomed = Range::from(first_block);
+  for (std::size_t step = 0; step < kMaxExtentsPerStep; ++step) {
+    const std::optional<Extent> last = extent_before(txn, file.inode, Range::kNoEnd);
+    if (!last || !last->in_file().overlaps(doomed)) return true;
+    const Extent freed = last->clipped_to(doomed);
+    if (freed == *last) {
+      delete_extent(txn, file.inode, *last);
+    } else {
+      put_extent(txn, file.inode, last->clipped_to({0, first_block}));
+    }
+    space::release(txn, freed.on_disk());
+    file.blocks -= freed.blocks;
+  }
+  return false;
+}
+
+void unlist(Transaction& txn, InodeId inode) {
+  txn.db.execute("DELETE FROM untrimmed WHERE inode = ?", inode);
+}
+
+}  // namespace
+
+std::vector<Extent> extents(Transaction& txn, InodeId inode, Range window, std::size_t limit) {
+  std::vector<Extent> found;
+  if (window.empty()) return found;
+  const std::optional<Extent> first = extent_before(txn, inode, window.begin);
+  if (first && first->in_file().overlaps(window)) found.push_back(first->clipped_to(window));
+  Rows rows = txn.db.query(
+      "SELECT file_block, disk_block, blocks FROM extents"
+      " WHERE inode = ? AND file_block >= ? AND file_block < ? ORDER BY file_block",
+      inode, window.begin, window.end);
+  for (Extent it; found.size() < limit && rows.next(it.file_block, it.disk_block, it.blocks);) {
+    found.push_back(it.clipped_to(window));
+  }
+  return found;
+}
+
+Status commit(Transaction& txn, Incarnation writer, InodeId inode, const std::vector<Extent>& added,
+              std::uint64_t size_bytes, std::optional<FileTime> modified) {
+  Result<Attributes> file = inodes::get_regular(txn, inode);
+  if (!file.ok()) return file.error();
+  if (size_bytes > kMaxFileBytes) return Error{Errc::kProtocol, "a node made a file too large"};
+  file->size_bytes = std::max(file->size_bytes, size_bytes);
+  for (const Extent& extent : added) {
+    if (extent.in_file().empty() || extent.on_disk().empty() ||
+        extent.in_file().end > blocks_for(file->size_bytes)) {
+      return Error{Errc::kProtocol, "a node mapped blocks outside a file"};
+    }
+    Status status = space::take_from_pool(txn, writer, extent.on_disk());
+    if (status.ok()) status = fill_hole(txn, inode, extent);
+    if (!status.ok()) return status;
+    file->blocks += extent.blocks;
+  }
+  if (modified) {
+    file->modified = *modified;
+    file->changed = std::max(file->changed, *modified);
+  }
+  inodes::put(txn, *file);
+  return {};
+}
+
+Result<Attributes> change_attributes(Transaction& txn, InodeId inode,
+                                     const AttributeChange& change) {
+  Result<Attributes> file =
+      change.size_bytes ? inodes::get_regular(txn, inode) : inodes::get(txn, inode);
+  if (!file.ok()) return file;
+  if (change.size_bytes) {
+    if (*change.size_bytes > file->size_bytes) return Error{Errc::kConflict, "the file has shrunk"};
+    file->size_bytes = *change.size_bytes;
+    file->modified = txn.now;
+    free_from(txn, *file, blocks_for(file->size_bytes));
+    if (needs_trim(txn, *file)) schedule_trim(txn, inode);
+  }
+  if (change.permissions) {
+    file->mode = (file->mode & kTypeBits) | (*change.permissions & kPermissionBits);
+  }
+  file->uid = change.uid.value_or(file->uid);
+  file->gid = change.gid.value_or(file->gid);
+  file->accessed = change.accessed.value_or(file->accessed);
+  file->modified = change.modified.value_or(file->modified);
+  file->changed = txn.now;
+  inodes::put(txn, *file);
+  return file;
+}
+
+void schedule_trim(Transaction& txn, InodeId inode) {
+  txn.db.execute("INSERT OR IGNORE INTO untrimmed VALUES (?)", inode);
+}
+
+std::vector<Untrimmed> untrimmed(Transaction& txn, InodeId after, std::size_t limit) {
+  std::vector<Untrimmed> found;
+  Rows rows = txn.db.query(
+      "SELECT inode, links = 0 FROM untrimmed CROSS JOIN inodes ON id = inode WHERE inode > ?"
+      " ORDER BY inode LIMIT ?",
+      after, limit);
+  for (Untrimmed it; rows.next(it.inode, it.deleted);) found.push_back(it);
+  return found;
+}
+
+bool needs_trim(Transaction& txn, const Attributes& file) {
+  return !extents(txn, file.inode, Range::from(blocks_for(file.size_bytes)), 1).empty();
+}
+
+bool trim(Transaction& txn, InodeId inode) {
+  Result<Attributes> file = inodes::get(txn, inode);
+  if (!file.ok()) return true;
+  const std::uint64_t blocks_before = file->blocks;
+  const bool done = free_from(txn, *file, blocks_for(file->size_bytes));
+  if (file->blocks != blocks_before) inodes::put(txn, *file);
+  if (done && file->links > 0) unlist(txn, inode);
+  return done;
+}
+
+bool destroy(Transaction& txn, InodeId inode) {
+  Result<Attributes> file = inodes::get(txn, inode);
+  if (!file.ok()) return true;
+  INVARIANT(file->links == 0);
+  if (!free_from(txn, *file, 0)) {
+    // Whoever still finds it by its number must not take the freed part for holes.
+    file->size_bytes = 0;
+    inodes::put(txn, *file);
+    return false;
+  }
+  inodes::erase(txn, inode);
+  unlist(txn, inode);
+  return true;
+}
+
+}  // namespace covol::contents

@@ -1,0 +1,36 @@
+// The contents of regular files: their extents and sizes.
+//
+// No extent lies wholly past the end of its file, except while the file is listed for trimming. The
+// bytes between the end of a file and the end of its last block are undefined.
+#pragma once
+
+#include "catalog/transaction.h"
+
+namespace covol::contents {
+
+// Up to `limit` extents, clipped to `window`.
+std::vector<Extent> extents(Transaction& txn, InodeId inode, Range window, std::size_t limit);
+
+// Maps holes to blocks from the writer's pool, and raises the size to at least `size_bytes`.
+Status commit(Transaction& txn, Incarnation writer, InodeId inode, const std::vector<Extent>& added,
+              std::uint64_t size_bytes, std::optional<FileTime> modified);
+
+// The size may not grow (kConflict). A large cut leaves the file listed for trimming.
+Result<Attributes> change_attributes(Transaction& txn, InodeId inode,
+                                     const AttributeChange& change);
+
+// Deleting and truncating take effect at once, and free their blocks in bounded steps.
+struct Untrimmed {
+  InodeId inode{};
+  bool deleted = false;
+};
+void schedule_trim(Transaction& txn, InodeId inode);
+// Up to `limit` of the listed files, in order, starting after `after`.
+std::vector<Untrimmed> untrimmed(Transaction& txn, InodeId after, std::size_t limit);
+bool needs_trim(Transaction& txn, const Attributes& file);
+// One step of freeing what lies past the end of the file. True when nothing is left there.
+bool trim(Transaction& txn, InodeId inode);
+// One step of freeing a file that has no name and that nobody has open. True when it is gone.
+bool destroy(Transaction& txn, InodeId inode);
+
+}  // namespace covol::contents

@@ -1,0 +1,112 @@
+#include "catalog/schema.h"
+
+#include <sqlite3.h>
+
+#include "catalog/files.h"
+#include "catalog/inodes.h"
+#include "catalog/space.h"
+#include "format/layout.h"
+
+namespace covol {
+namespace {
+
+// Holds the largest group of changes on top of a log that is due for a checkpoint.
+constexpr std::uint64_t kLogBlocks = 32 * kMiB / kBlockBytes;
+constexpr std::uint64_t kFirstDatabaseBlocks = 8 * kMiB / kBlockBytes;
+
+// docs/disk-format.md explains each table.
+constexpr const char* kTables = R"sql(
+CREATE TABLE counters (id INTEGER PRIMARY KEY, commits INT, total_blocks INT, free_blocks INT,
+  pooled_blocks INT, inodes INT, last_inode INT, last_cookie INT);
+CREATE TABLE segments (position INTEGER PRIMARY KEY, is_log INT, start INT, blocks INT);
+CREATE TABLE inodes (id INTEGER PRIMARY KEY, mode INT, links INT, uid INT, gid INT, device INT,
+  size INT, blocks INT, atime INT, atime_ns INT, mtime INT, mtime_ns INT, ctime INT, ctime_ns INT,
+  parent INT, target BLOB);
+CREATE TABLE entries (directory INT, name BLOB, inode INT, type INT, cookie INT,
+  PRIMARY KEY (directory, name)) WITHOUT ROWID;
+CREATE INDEX entries_by_cookie ON entries (directory, cookie);
+CREATE TABLE extents (inode INT, file_block INT, disk_block INT, blocks INT,
+  PRIMARY KEY (inode, file_block)) WITHOUT ROWID;
+CREATE TABLE free (start INTEGER PRIMARY KEY, blocks INT);
+CREATE INDEX free_by_size ON free (blocks);
+CREATE TABLE pools (incarnation INT, start INT, blocks INT,
+  PRIMARY KEY (incarnation, start)) WITHOUT ROWID;
+CREATE TABLE untrimmed (inode INTEGER PRIMARY KEY);
+CREATE TABLE outcomes (incarnation INT, request INT, response BLOB,
+  PRIMARY KEY (incarnation, request)) WITHOUT ROWID;
+CREATE TABLE records (key BLOB PRIMARY KEY, version INT, value BLOB);
+)sql";
+
+void add_segment(Database& db, bool is_log, Range segment) {
+  db.execute("INSERT INTO segments VALUES (NULL, ?, ?, ?)", is_log, segment.begin, segment.size());
+}
+
+Bytes image_of(Database& db) {
+  sqlite3_int64 size = 0;
+  const std::unique_ptr<unsigned char, decltype(&sqlite3_free)> data(
+      sqlite3_serialize(db.handle(), "main", &size, 0), sqlite3_free);
+  if (!data) throw SqlError(Errc::kIo, "SQLite is out of memory");
+  const ByteView bytes = std::as_bytes(std::span(data.get(), static_cast<std::size_t>(size)));
+  Bytes image(bytes.begin(), bytes.end());
+  // A database in memory cannot have a write-ahead log. These header bytes say that ours does.
+  image.at(18) = image.at(19) = std::byte{2};
+  for (std::uint64_t page = 0; page < image.size() / kBlockBytes; ++page) {
+    stamp_page(ByteSpan(image).subspan(page * kBlockBytes, kBlockBytes), page);
+  }
+  return image;
+}
+
+Result<Bytes> empty_database(const SegmentTable& segments, std::uint64_t total_blocks,
+                             FileTime now) try {
+  Database db(":memory:", nullptr);
+  db.run_script("PRAGMA page_size = 4096; PRAGMA auto_vacuum = NONE");
+  int reserved_bytes = kPageChecksumBytes;
+  sqlite3_file_control(db.handle(), "main", SQLITE_FCNTL_RESERVE_BYTES, &reserved_bytes);
+  db.run_script(kTables);
+
+  Transaction txn{.db = db, .counters = {.total_blocks = total_blocks}, .now = now};
+  add_segment(db, true, segments.log.front());
+  add_segment(db, false, segments.database.front());
+  space::release(txn, {segments.database.front().end, total_blocks});
+  const Attributes root = inodes::make(txn, {.mode = kTypeDirectory | 0755}, kRootInode);
+  INVARIANT(root.inode == kRootInode);
+  txn.counters.save(db);
+
+  Bytes image = image_of(db);
+  INVARIANT(image.at(20) == std::byte{kPageChecksumBytes});
+  return image;
+} catch (const SqlError& failure) {
+  return failure.error();
+}
+
+}  // namespace
+
+Task<Status> write_empty_catalog(Disk& disk, Uuid volume, std::uint64_t lun_bytes, FileTime now) {
+  INVARIANT(lun_bytes >= layout::kMinLunBytes);
+  const Range log{layout::kFirstBlock, layout::kFirstBlock + kLogBlocks};
+  const Range database{log.end, log.end + kFirstDatabaseBlocks};
+  const SegmentTable segments{.database = {database}, .log = {log}};
+  const Result<Bytes> image = empty_database(segments, lun_bytes / kBlockBytes, now);
+  if (!image.ok()) co_return image.error();
+
+  const Bytes no_log_header(kBlockBytes);
+  MirrorState state;
+  Status status = co_await disk.write(offset_of_block(log.begin), no_log_header);
+  if (status.ok()) status = co_await disk.write(offset_of_block(database.begin), *image);
+  if (status.ok()) status = co_await write_segment_table(disk, volume, state, segments);
+  co_return status;
+}
+
+SegmentTable load_segments(Database& db) {
+  SegmentTable table;
+  Rows rows = db.query("SELECT is_log, start, start + blocks FROM segments ORDER BY position");
+  bool is_log = false;
+  for (Range segment; rows.next(is_log, segment.begin, segment.end);) {
+    (is_log ? table.log : table.database).push_back(segment);
+  }
+  return table;
+}
+
+void add_database_segment(Database& db, Range segment) { add_segment(db, false, segment); }
+
+}  // namespace covol

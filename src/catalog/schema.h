@@ -1,0 +1,17 @@
+// The catalog's tables, and the empty catalog of a new volume.
+#pragma once
+
+#include "catalog/transaction.h"
+#include "format/segment_table.h"
+#include "lun/disk.h"
+
+namespace covol {
+
+// Writes a catalog that holds an empty root directory, and its segment table. Durable on success.
+Task<Status> write_empty_catalog(Disk& disk, Uuid volume, std::uint64_t lun_bytes, FileTime now);
+
+// The catalog lists its own segments, and is right where the segment table lags behind.
+SegmentTable load_segments(Database& db);
+void add_database_segment(Database& db, Range segment);
+
+}  // namespace covol

@@ -1,0 +1,146 @@
+#include "catalog/space.h"
+
+namespace covol::space {
+namespace {
+
+constexpr std::size_t kMaxRangesPerStep = 256;
+// Half the catalog's smallest growth, so that it can still grow when files have taken the rest.
+constexpr std::uint64_t kReserveBlocks = 4 * kMiB / kBlockBytes;
+// One refill takes at most this share of what is left, unless that is next to nothing.
+constexpr std::uint64_t kShareOfFree = 8;
+constexpr std::uint64_t kSmallLoanBlocks = kMiB / kBlockBytes;
+
+std::optional<Range> first_range(Rows rows) {
+  Range range;
+  if (!rows.next(range.begin, range.end)) return std::nullopt;
+  return range;
+}
+
+void insert_free(Transaction& txn, Range range) {
+  if (range.empty()) return;
+  txn.db.execute("INSERT INTO free VALUES (?, ?)", range.begin, range.size());
+  txn.counters.free_blocks += range.size();
+}
+
+void delete_free(Transaction& txn, Range range) {
+  txn.db.execute("DELETE FROM free WHERE start = ?", range.begin);
+  txn.counters.free_blocks -= range.size();
+}
+
+void insert_pooled(Transaction& txn, Incarnation borrower, Range range) {
+  if (range.empty()) return;
+  txn.db.execute("INSERT INTO pools VALUES (?, ?, ?)", borrower, range.begin, range.size());
+  txn.counters.pooled_blocks += range.size();
+}
+
+void delete_pooled(Transaction& txn, Incarnation borrower, Range range) {
+  txn.db.execute("DELETE FROM pools WHERE incarnation = ? AND start = ?", borrower, range.begin);
+  txn.counters.pooled_blocks -= range.size();
+}
+
+std::optional<Range> pooled_at_or_before(Transaction& txn, Incarnation borrower,
+                                         std::uint64_t block) {
+  return first_range(
+      txn.db.query("SELECT start, start + blocks FROM pools WHERE incarnation = ? AND start <= ?"
+                   " ORDER BY start DESC LIMIT 1",
+                   borrower, block));
+}
+
+std::uint64_t lendable_blocks(const Counters& counters) {
+  return counters.free_blocks - std::min(counters.free_blocks, kReserveBlocks);
+}
+
+}  // namespace
+
+std::vector<Range> allocate(Transaction& txn, std::uint64_t blocks) {
+  std::vector<Range> taken;
+  while (blocks > 0 && taken.size() < kMaxRangesPerStep) {
+    // The tightest fit, or else the largest there is.
+    std::optional<Range> found = first_range(txn.db.query(
+        "SELECT start, start + blocks FROM free WHERE blocks >= ? ORDER BY blocks LIMIT 1",
+        blocks));
+    if (!found) {
+      found = first_range(
+          txn.db.query("SELECT start, start + blocks FROM free ORDER BY blocks DESC LIMIT 1"));
+    }
+    if (!found) break;
+    const Range part{found->begin, found->begin + std::min(blocks, found->size())};
+    delete_free(txn, *found);
+    insert_free(txn, {part.end, found->end});
+    taken.push_back(part);
+    blocks -= part.size();
+  }
+  return taken;
+}
+
+void release(Transaction& txn, Range blocks) {
+  const std::optional<Range> before = first_range(txn.db.query(
+      "SELECT start, start + blocks FROM free WHERE start < ? ORDER BY start DESC LIMIT 1",
+      blocks.end));
+  if (before && before->end > blocks.begin) {
+    throw SqlError(Errc::kCorrupt, "the catalog lists blocks as both used and free");
+  }
+  const std::optional<Range> after = first_range(
+      txn.db.query("SELECT start, start + blocks FROM free WHERE start = ?", blocks.end));
+  if (before && before->end == blocks.begin) {
+    delete_free(txn, *before);
+    blocks.begin = before->begin;
+  }
+  if (after) {
+    delete_free(txn, *after);
+    blocks.end = after->end;
+  }
+  insert_free(txn, blocks);
+}
+
+Result<std::vector<Range>> lend(Transaction& txn, Incarnation borrower,
+                                std::uint64_t wanted_blocks) {
+  if (const Status room = txn.check_room(); !room.ok()) return room.error();
+  const std::uint64_t lendable = lendable_blocks(txn.counters);
+  const std::uint64_t share =
+      std::max(round_down(lendable / kShareOfFree, kSmallLoanBlocks), kSmallLoanBlocks);
+  std::vector<Range> lent = allocate(txn, std::min({wanted_blocks, share, lendable}));
+  if (lent.empty()) return Error{Errc::kNoSpace, "the volume is full"};
+  for (const Range range : lent) insert_pooled(txn, borrower, range);
+  return lent;
+}
+
+Status take_from_pool(Transaction& txn, Incarnation borrower, Range blocks) {
+  while (!blocks.empty()) {
+    const std::optional<Range> row = pooled_at_or_before(txn, borrower, blocks.begin);
+    if (!row || row->end <= blocks.begin) {
+      return Error{Errc::kProtocol, "a node used blocks that are not in its pool"};
+    }
+    delete_pooled(txn, borrower, *row);
+    insert_pooled(txn, borrower, {row->begin, blocks.begin});
+    insert_pooled(txn, borrower, {blocks.end, row->end});
+    blocks.begin = row->end;
+  }
+  return {};
+}
+
+std::vector<Incarnation> borrowers(Transaction& txn) {
+  std::vector<Incarnation> found;
+  std::uint64_t last = 0;
+  while ((last = txn.db.number("SELECT min(incarnation) FROM pools WHERE incarnation > ?", last)) !=
+         0) {
+    found.push_back(Incarnation{last});
+  }
+  return found;
+}
+
+void dissolve_pool(Transaction& txn, Incarnation borrower) {
+  for (std::size_t step = 0; step < kMaxRangesPerStep; ++step) {
+    const std::optional<Range> row = pooled_at_or_before(txn, borrower, Range::kNoEnd);
+    if (!row) return;
+    delete_pooled(txn, borrower, *row);
+    release(txn, *row);
+  }
+}
+
+SpaceUsage usage(const Counters& counters) {
+  return {counters.total_blocks * kBlockBytes,
+          (lendable_blocks(counters) + counters.pooled_blocks) * kBlockBytes, counters.inodes};
+}
+
+}  // namespace covol::space

@@ -1,0 +1,26 @@
+// Free space and pools. Every block after the fixed areas is in exactly one place: free, in one
+// incarnation's pool, in a file's extent, or in a segment of the catalog.
+#pragma once
+
+#include "catalog/transaction.h"
+
+namespace covol::space {
+
+// Takes up to `blocks` of the free ones, in as few ranges as it can, and a bounded number.
+std::vector<Range> allocate(Transaction& txn, std::uint64_t blocks);
+void release(Transaction& txn, Range blocks);
+
+// Moves free blocks to a pool: fewer than wanted as the volume fills up, and none of the last,
+// which are kept for the catalog. Fails with kNoSpace rather than lend nothing.
+Result<std::vector<Range>> lend(Transaction& txn, Incarnation borrower,
+                                std::uint64_t wanted_blocks);
+// Takes blocks out of a pool, for the caller to put elsewhere. Fails unless all of them are in it.
+Status take_from_pool(Transaction& txn, Incarnation borrower, Range blocks);
+// The incarnations that have a pool.
+std::vector<Incarnation> borrowers(Transaction& txn);
+// Frees a bounded part of a pool.
+void dissolve_pool(Transaction& txn, Incarnation borrower);
+
+SpaceUsage usage(const Counters& counters);
+
+}  // namespace covol::space
