@@ -1,0 +1,1 @@
+covol_library(membership PUBLIC covol_protocol)

@@ -1,0 +1,136 @@
+#include "membership/heartbeat.h"
+
+#include "format/layout.h"
+
+namespace covol {
+namespace {
+
+// A beat that ends later than this after the one before was sent is not prompt.
+constexpr Duration kPromptWithin = 4 * kHeartbeatInterval;
+
+// Reads that do not wait behind file data.
+class UrgentReader final : public DiskReader {
+ public:
+  explicit UrgentReader(Lun& lun) : lun_(lun) {}
+  Task<Status> read(DiskOffset offset, ByteSpan data) override {
+    return lun_.read_urgently(offset, data);
+  }
+
+ private:
+  Lun& lun_;
+};
+
+}  // namespace
+
+Error twin_error() {
+  return {Errc::kRefused,
+          "another running host has this node's identity and reservation key; if this host is a "
+          "clone, empty its state folder, give it a name and an initiator name of its own, and "
+          "join it to the cluster"};
+}
+
+Heartbeat::Heartbeat(Loop& loop, Lun& lun, const Uuid& volume, NodeId self, const Slot& inherited)
+    : loop_(loop),
+      lun_(lun),
+      volume_(volume),
+      self_(self),
+      inherited_process_(inherited.process),
+      slot_{.process = loop.random() | 1,
+            .retired = inherited.retired,
+            .commit_seen = inherited.commit_seen},
+      changed_(loop),
+      wake_(loop) {}
+
+Task<> Heartbeat::run() {
+  while (health_.ok()) {
+    const TimePoint due = loop_.now() + kHeartbeatInterval;
+    hurried_ = false;
+    const Status beaten = co_await beat();
+    problem_ = beaten.ok() ? "" : beaten.error().message;
+    if (health_.ok() && !hurried_) co_await wake_.wait_for(due - loop_.now());
+  }
+}
+
+void Heartbeat::stop() { halt({Errc::kStopped, "the volume is stopping"}); }
+
+void Heartbeat::halt(Error reason) {
+  if (health_.ok()) health_ = std::move(reason);
+  wake_.notify_all();
+  changed_.notify_all();
+}
+
+void Heartbeat::hurry() {
+  hurried_ = true;
+  wake_.notify_all();
+}
+
+Task<> Heartbeat::sign_off() {
+  if (!health_.is(Errc::kStopped) || !lun_.ready()) co_return;
+  slot_.stopped = true;
+  // If it fails, the others find out by this node's silence.
+  [[maybe_unused]] const Status written = co_await write_slot();
+}
+
+Duration Heartbeat::watched_since(TimePoint start) const {
+  const TimePoint now = loop_.now();
+  if (!latest_ || latest_->generation != lun_.generation() || now - latest_->sent > kPromptWithin) {
+    return Duration::zero();
+  }
+  return now - std::max(start, prompt_since_);
+}
+
+Task<Status> Heartbeat::write_slot() {
+  ++slot_.counter;
+  const Bytes block = seal_slot(volume_, slot_);
+  co_return co_await lun_.write_heartbeat(layout::heartbeat_of(self_), block);
+}
+
+// Whoever formats the LUN anew, or starts as this node's twin, breaks our connection first.
+Task<Status> Heartbeat::check_slot_is_ours() {
+  UrgentReader reader(lun_);
+  MirrorState unused;
+  const Result<Roster> roster = co_await read_roster(reader, volume_, unused);
+  if (!roster.ok()) co_return roster.error();
+  const Result<Slot> found = co_await read_slot(reader, volume_, self_);
+  if (!found.ok()) co_return found.error();
+  // Slots are not flushed, so an array that lost power may show an older process's.
+  const bool ours = found->process == slot_.process || found->process == inherited_process_;
+  if (found->process == 0 || ours) co_return Status{};
+  co_await sleep(loop_, kPromptWithin);
+  const Result<Slot> again = co_await read_slot(reader, volume_, self_);
+  if (again.ok() && *again != *found) halt(twin_error());
+  co_return again.ok() ? health_ : Status{again.error()};
+}
+
+Task<Status> Heartbeat::beat() {
+  Sighting sighting{.generation = lun_.generation()};
+  if (slot_checked_in_ != sighting.generation || !problem_.empty()) {
+    Status ours = co_await check_slot_is_ours();
+    if (!ours.ok()) co_return ours;
+    slot_checked_in_ = sighting.generation;
+  }
+  sighting.sent = loop_.now();
+  sighting.beat = slot_.counter + 1;
+  Status written = co_await write_slot();
+  if (!written.ok()) co_return written;
+
+  UrgentReader reader(lun_);
+  MirrorState unused;
+  Result<Roster> roster = co_await read_roster(reader, volume_, unused);
+  if (!roster.ok()) co_return roster.error();
+  const Result<std::optional<Reservation>> reservation = co_await lun_.reservation();
+  if (!reservation.ok()) co_return reservation.error();
+  if (lun_.generation() != sighting.generation) {
+    hurried_ = true;
+    co_return Status{};
+  }
+
+  if (watched_since({}) == Duration::zero()) prompt_since_ = loop_.now();
+  sighting.roster = std::move(*roster);
+  sighting.reservation = *reservation;
+  latest_ = std::move(sighting);
+  changed_.notify_all();
+  co_return Status{};
+}
+
+}  // namespace covol

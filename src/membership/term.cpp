@@ -1,0 +1,137 @@
+#include "membership/term.h"
+
+#include <algorithm>
+
+namespace covol {
+
+Term::Term(Heartbeat& heartbeat, const Uuid& cluster)
+    : heartbeat_(heartbeat),
+      cluster_(cluster),
+      last_earlier_beat_(heartbeat.beats_started()),
+      lease_(
+          heartbeat, [this](const Sighting& sighting) { return judge(sighting); },
+          "the reservation is no longer this node's"),
+      disk_(heartbeat.lun(), lease_),
+      roster_turn_(heartbeat.loop()) {}
+
+// Whoever takes the reservation removes this node's key, which breaks the Lun's connection. So a
+// sighting of the current generation that shows our key holding it is still true for each write.
+Lease::Verdict Term::judge(const Sighting& sighting) const {
+  if (sighting.beat <= last_earlier_beat_) return Lease::Verdict::kUnknown;
+  const Reservation ours{heartbeat_.lun().key(), Reservation::kWriteExclusiveRegistrantsOnly};
+  const bool superseded = epoch_ && sighting.roster.epoch > *epoch_;
+  return sighting.reservation == ours && !superseded ? Lease::Verdict::kHeld
+                                                     : Lease::Verdict::kLost;
+}
+
+Task<Status> Term::begin() {
+  Lun& lun = heartbeat_.lun();
+  heartbeat_.hurry();
+  Status status = co_await lease_.wait_until_open();
+  if (status.ok()) status = co_await lun.barrier();
+  if (status.ok()) status = co_await lun.flush();
+  if (!status.ok()) co_return status;
+
+  Result<Roster> found = co_await read_roster(disk_, heartbeat_.volume(), roster_state_);
+  if (!found.ok()) co_return found.error();
+  roster_ = std::move(*found);
+  const Epoch epoch{raw(roster_.epoch) + 1};
+  epoch_ = epoch;
+  const std::function<void(Roster&)> claim = [&](Roster& roster) {
+    roster.epoch = epoch;
+    roster.coordinator = heartbeat_.self();
+  };
+  co_return co_await update_roster(claim);
+}
+
+Task<Status> Term::update_roster(const std::function<void(Roster&)>& change) {
+  const auto turn = co_await roster_turn_.acquire();
+  Roster next = roster_;
+  change(next);
+  Status written = co_await write_roster(disk_, heartbeat_.volume(), roster_state_, next);
+  if (written.ok()) {
+    roster_ = std::move(next);
+    heartbeat_.hurry();
+  } else {
+    lease_.end(written.error().message);
+  }
+  co_return written;
+}
+
+Task<Result<Incarnation>> Term::admit(NodeId node) {
+  Incarnation incarnation{};
+  const std::function<void(Roster&)> add = [&](Roster& roster) {
+    INVARIANT(roster.find(node) == nullptr);
+    incarnation = roster.last_incarnation = Incarnation{raw(roster.last_incarnation) + 1};
+    roster.entries.push_back({node, incarnation});
+  };
+  const Status written = co_await update_roster(add);
+  if (!written.ok()) co_return written.error();
+  co_return incarnation;
+}
+
+Task<Status> Term::dismiss(std::vector<NodeId> nodes) {
+  const std::function<void(Roster&)> drop = [&](Roster& roster) {
+    std::erase_if(roster.entries,
+                  [&](const RosterEntry& it) { return std::ranges::count(nodes, it.node) > 0; });
+  };
+  co_return co_await update_roster(drop);
+}
+
+Task<Status> Term::evict(std::vector<Evictee> evictees) {
+  std::vector<NodeId> nodes;
+  for (const Evictee& evictee : evictees) nodes.push_back(evictee.node);
+  // First, so that a node that registers again after the PREEMPT finds itself expelled.
+  const std::function<void(Roster&)> mark = [&](Roster& roster) {
+    for (RosterEntry& entry : roster.entries) {
+      entry.evicting = entry.evicting || std::ranges::count(nodes, entry.node) > 0;
+    }
+  };
+  Status status = co_await update_roster(mark);
+  const TimePoint marked = heartbeat_.loop().now();
+
+  for (const NodeId node : nodes) {
+    // This node's own earlier writes were settled before it could write the roster.
+    if (status.ok() && node != heartbeat_.self()) status = co_await preempt(node);
+  }
+  if (status.ok()) status = co_await heartbeat_.lun().barrier();
+  for (const Evictee& evictee : evictees) {
+    if (status.ok()) status = co_await outlast_lease(evictee, marked);
+  }
+  if (status.ok()) status = co_await dismiss(nodes);
+  co_return status;
+}
+
+Task<Status> Term::preempt(NodeId node) {
+  Lun& lun = heartbeat_.lun();
+  const ReservationKey key = reservation_key(cluster_, node);
+  for (;;) {
+    Status status = co_await lease_.wait_until_open();
+    if (!status.ok()) co_return status;
+    const std::uint64_t generation = lun.generation();
+    const Result<std::vector<ReservationKey>> keys = co_await lun.keys();
+    if (!keys.ok()) co_return keys.error();
+    if (lun.generation() != generation) continue;
+    if (std::ranges::count(*keys, key) == 0) co_return Status{};
+    status = co_await lun.preempt(key, generation);
+    if (!status.is(Errc::kConflict) && !status.is(Errc::kOutcomeUnknown)) co_return status;
+    co_await heartbeat_.changed().wait_for(kHeartbeatInterval);
+  }
+}
+
+// The node can no longer write, but until its lease ends it may read, or answer from its caches.
+Task<Status> Term::outlast_lease(Evictee evictee, TimePoint marked) {
+  const Result<Slot> slot = co_await read_slot(disk_, heartbeat_.volume(), evictee.node);
+  if (!slot.ok()) co_return slot.error();
+  // A lease starts with a heartbeat, so one that has been silent for that long has none left.
+  const bool silent = slot->process != 0 && *slot == evictee.watch.slot &&
+                      heartbeat_.watched_since(evictee.watch.unchanged_since) >= kLeaseWait;
+  const TimePoint safe = marked + kLeaseWait;
+  Loop& loop = heartbeat_.loop();
+  while (!silent && loop.now() < safe && lease_.standing().ok()) {
+    co_await heartbeat_.changed().wait_for(safe - loop.now());
+  }
+  co_return lease_.standing();
+}
+
+}  // namespace covol

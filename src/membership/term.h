@@ -1,0 +1,56 @@
+// One node's time as coordinator, from the moment that it holds the reservation. The term alone
+// writes the roster. After any failure here, end it and begin another.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "membership/leased_disk.h"
+
+namespace covol {
+
+class Term {
+ public:
+  struct Evictee {
+    NodeId node{};
+    SlotWatch watch;
+  };
+
+  Term(Heartbeat& heartbeat, const Uuid& cluster);
+
+  // Confirms the reservation, waits for the predecessor's writes, makes them durable, and writes
+  // the roster with the next epoch.
+  Task<Status> begin();
+
+  // The node must not be in the roster.
+  Task<Result<Incarnation>> admit(NodeId node);
+  // On success the nodes' incarnations can neither write nor read the volume again, and are gone
+  // from the roster, so what they held may be handed on.
+  Task<Status> evict(std::vector<Evictee> evictees);
+  // Drops incarnations that have said that they are finished, or that have been fenced.
+  Task<Status> dismiss(std::vector<NodeId> nodes);
+
+  // As last written.
+  [[nodiscard]] const Roster& roster() const { return roster_; }
+  Lease& lease() { return lease_; }
+  Disk& disk() { return disk_; }
+  Heartbeat& heartbeat() { return heartbeat_; }
+
+ private:
+  [[nodiscard]] Lease::Verdict judge(const Sighting& sighting) const;
+  Task<Status> update_roster(const std::function<void(Roster&)>& change);
+  Task<Status> preempt(NodeId node);
+  Task<Status> outlast_lease(Evictee evictee, TimePoint marked);
+
+  Heartbeat& heartbeat_;
+  Uuid cluster_;
+  std::uint64_t last_earlier_beat_;
+  std::optional<Epoch> epoch_;
+  Lease lease_;
+  LeasedDisk disk_;
+  Roster roster_;
+  MirrorState roster_state_;
+  Mutex roster_turn_;
+};
+
+}  // namespace covol
