@@ -1,0 +1,1 @@
+covol_library(coordinator PUBLIC covol_catalog covol_membership)

@@ -1,0 +1,102 @@
+#include "coordinator/call.h"
+
+#include "catalog/inodes.h"
+#include "catalog/records.h"
+
+namespace covol {
+
+// What a job leaves for the loop.
+struct Call::Effects {
+  Bytes response;
+  std::vector<msg::InodeFact> inodes;
+  std::vector<NameChange> names;
+
+  void collect(Transaction& txn, Bytes its_response) {
+    response = std::move(its_response);
+    names = txn.names;
+    txn.shown.insert(txn.changed.begin(), txn.changed.end());
+    for (const InodeId inode : txn.shown) {
+      const Result<Attributes> found = inodes::get(txn, inode);
+      inodes.push_back({inode, found.ok() ? std::optional(*found) : std::nullopt});
+    }
+  }
+};
+
+// A request that was sent again may have finished, and its outcome been dropped, while this copy
+// of it waited. Jobs run in order, so it is enough to check here.
+Task<Status> Call::run(const Catalog::Job& job) {
+  if (!is_current()) co_return Error{Errc::kStopped, "the session has ended"};
+  co_return co_await state_.run(job);
+}
+
+Task<msg::Reply> Call::ask(Work work) {
+  Effects effects;
+  const Catalog::Job job = [&](Transaction& txn) -> Status {
+    Result<Bytes> response = work(txn);
+    if (!response.ok()) return response.error();
+    effects.collect(txn, std::move(*response));
+    return {};
+  };
+  const Status outcome = co_await run(job);
+  co_return make_reply(outcome, std::move(effects));
+}
+
+Task<msg::Reply> Call::change(std::vector<InodeId> expected, Work work) {
+  Effects effects;
+  std::vector<InodeId> unheld = std::move(expected);
+  const Catalog::Job job = [&](Transaction& txn) -> Status {
+    if (std::optional<Bytes> stored = outcomes::find(txn, incarnation_, id_)) {
+      replayed_ = true;
+      effects.response = std::move(*stored);
+      return {};
+    }
+    Result<Bytes> response = work(txn);
+    if (!response.ok()) return response.error();
+    for (const InodeId inode : txn.changed) {
+      if (!hold_.inodes().contains(inode) && !txn.created.contains(inode)) unheld.push_back(inode);
+    }
+    if (!unheld.empty()) return Error{Errc::kConflict, "other nodes must be told first"};
+    outcomes::store(txn, incarnation_, id_, *response, oldest_pending_);
+    effects.collect(txn, std::move(*response));
+    return {};
+  };
+  Status outcome;
+  do {
+    outcome = co_await hold(std::exchange(unheld, {}));
+    if (outcome.ok()) outcome = co_await run(job);
+  } while (!unheld.empty());
+
+  for (const auto& [inode, attributes] : effects.inodes) {
+    if (attributes && attributes->links == 0) deleted_.push_back(inode);
+  }
+  co_return make_reply(outcome, std::move(effects));
+}
+
+msg::Reply Call::make_reply(const Status& outcome, Effects effects) {
+  if (!outcome.ok()) return failure(outcome.error());
+  msg::Reply reply{.response = std::move(effects.response), .inodes = std::move(effects.inodes)};
+  if (!is_current()) return reply;
+
+  for (auto& [inode, attributes] : reply.inodes) {
+    // Another writer changes the size and times without telling anybody, and a deleted file goes
+    // away in the background.
+    const bool steady =
+        attributes && attributes->links > 0 && state_.grants.writers(inode, node()).empty();
+    if (!steady || !state_.watchers.try_watch(node(), inode)) attributes.reset();
+  }
+  for (NameChange& name : effects.names) {
+    const bool cacheable = state_.watchers.try_watch(node(), name.directory);
+    reply.names.push_back({name.directory, std::move(name.name),
+                           cacheable ? std::optional(name.inode) : std::nullopt});
+  }
+  return reply;
+}
+
+void Call::send(msg::Reply reply) {
+  reply.id = id_;
+  reply.commit = state_.catalog.counters().commit;
+  session_->send(std::move(reply));
+  if (state_.watchers.needs_trimming(node())) state_.gate.spawn(state_.watchers.trim(node()));
+}
+
+}  // namespace covol

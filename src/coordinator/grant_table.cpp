@@ -1,0 +1,86 @@
+#include "coordinator/grant_table.h"
+
+namespace covol {
+
+const GrantTable::Holders& GrantTable::holders(InodeId inode) const {
+  static const Holders none;
+  const auto file = files_.find(inode);
+  return file == files_.end() ? none : file->second;
+}
+
+void GrantTable::grant(InodeId inode, NodeId node, op::Access access, Range blocks) {
+  INVARIANT(rivals(inode, node, access, blocks).empty());
+  Holding& holding = files_[inode][node];
+  holding.readable.add(blocks);
+  if (access == op::Access::kWrite) holding.writable.add(blocks);
+}
+
+void GrantTable::revoke(InodeId inode, NodeId node, Range blocks, bool keep_reading) {
+  if (!holders(inode).contains(node)) return;
+  Holding& holding = files_[inode][node];
+  holding.writable.remove(blocks);
+  if (!keep_reading) holding.readable.remove(blocks);
+}
+
+void GrantTable::close(InodeId inode, NodeId node) {
+  const auto file = files_.find(inode);
+  if (file == files_.end()) return;
+  file->second.erase(node);
+  if (file->second.empty()) files_.erase(file);
+}
+
+void GrantTable::drop_node(NodeId node) {
+  for (auto& [inode, nodes] : files_) nodes.erase(node);
+  std::erase_if(files_, [](const auto& file) { return file.second.empty(); });
+}
+
+bool GrantTable::reclaim(NodeId node, const std::vector<msg::HeldFile>& files) {
+  const auto each_claim = [&](const auto& visit) {
+    for (const msg::HeldFile& file : files) {
+      visit(file.inode, op::Access::kRead, Range{});
+      for (const Range blocks : file.readable) visit(file.inode, op::Access::kRead, blocks);
+      for (const Range blocks : file.writable) visit(file.inode, op::Access::kWrite, blocks);
+    }
+  };
+  bool contested = false;
+  each_claim([&](InodeId inode, op::Access access, Range blocks) {
+    contested = contested || !rivals(inode, node, access, blocks).empty();
+  });
+  if (contested) return false;
+  drop_node(node);
+  each_claim(
+      [&](InodeId inode, op::Access access, Range blocks) { grant(inode, node, access, blocks); });
+  return true;
+}
+
+std::vector<NodeId> GrantTable::openers(InodeId inode) const {
+  std::vector<NodeId> nodes;
+  for (const auto& [node, holding] : holders(inode)) nodes.push_back(node);
+  return nodes;
+}
+
+bool GrantTable::may_write(InodeId inode, NodeId node, Range blocks) const {
+  const Holders& nodes = holders(inode);
+  const auto holder = nodes.find(node);
+  return holder != nodes.end() && holder->second.writable.covers(blocks);
+}
+
+std::vector<NodeId> GrantTable::rivals(InodeId inode, std::optional<NodeId> asker,
+                                       op::Access access, Range blocks) const {
+  std::vector<NodeId> nodes;
+  for (const auto& [node, holding] : holders(inode)) {
+    if (node != asker && holding.excluding(access).overlaps(blocks)) nodes.push_back(node);
+  }
+  return nodes;
+}
+
+Range GrantTable::room_around(InodeId inode, NodeId asker, op::Access access,
+                              std::uint64_t block) const {
+  Range room = Range::all();
+  for (const auto& [node, holding] : holders(inode)) {
+    if (node != asker) room = room.clipped_to(holding.excluding(access).gap_around(block));
+  }
+  return room;
+}
+
+}  // namespace covol

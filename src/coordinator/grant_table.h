@@ -1,0 +1,51 @@
+// Which nodes have which files open, and their grants. It lives in memory only: after a takeover
+// the nodes tell the new coordinator what they hold. A node may hold less than this says, never
+// more.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "protocol/messages.h"
+
+namespace covol {
+
+class GrantTable {
+ public:
+  // Also with no blocks, which only opens the file.
+  void grant(InodeId inode, NodeId node, op::Access access, Range blocks);
+  void revoke(InodeId inode, NodeId node, Range blocks, bool keep_reading);
+  void close(InodeId inode, NodeId node);
+  void drop_node(NodeId node);
+  // Replaces all that the node holds. False, with nothing changed, if another holds any of it.
+  [[nodiscard]] bool reclaim(NodeId node, const std::vector<msg::HeldFile>& files);
+
+  [[nodiscard]] bool is_open(InodeId inode) const { return files_.contains(inode); }
+  [[nodiscard]] std::vector<NodeId> openers(InodeId inode) const;
+  [[nodiscard]] bool may_write(InodeId inode, NodeId node, Range blocks) const;
+  // The nodes, but for `asker`, whose grants are in the way of that access.
+  [[nodiscard]] std::vector<NodeId> rivals(InodeId inode, std::optional<NodeId> asker,
+                                           op::Access access, Range blocks) const;
+  [[nodiscard]] std::vector<NodeId> writers(InodeId inode, std::optional<NodeId> asker) const {
+    return rivals(inode, asker, op::Access::kRead, Range::all());
+  }
+  // The widest range around `block` that has no rivals; empty if `block` has.
+  [[nodiscard]] Range room_around(InodeId inode, NodeId asker, op::Access access,
+                                  std::uint64_t block) const;
+
+ private:
+  struct Holding {
+    RangeSet readable;  // Includes what is writable.
+    RangeSet writable;
+
+    [[nodiscard]] const RangeSet& excluding(op::Access access) const {
+      return access == op::Access::kWrite ? readable : writable;
+    }
+  };
+  using Holders = std::map<NodeId, Holding>;
+  [[nodiscard]] const Holders& holders(InodeId inode) const;
+
+  std::map<InodeId, Holders> files_;
+};
+
+}  // namespace covol

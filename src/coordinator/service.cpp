@@ -1,0 +1,96 @@
+#include "coordinator/service.h"
+
+#include "catalog/inodes.h"
+#include "catalog/records.h"
+#include "catalog/tree.h"
+
+namespace covol {
+
+Task<> Service::serve(Call& call, const op::Operation& operation) {
+  Task<msg::Reply> handling =
+      std::visit([&](const auto& chosen) { return handle(call, chosen); }, operation);
+  msg::Reply reply = co_await handling;
+  call.send(std::move(reply));
+  for (const InodeId inode : call.deleted()) state_.gate.spawn(announce_deletion(inode));
+}
+
+Task<> Service::announce_deletion(InodeId inode) {
+  reaper_.wake();
+  Task<Status> telling = state_.members.demand(state_.grants.openers(inode), msg::Deleted{inode});
+  // Only a hint: a node closes an idle file in the end anyway.
+  [[maybe_unused]] const Status told = co_await telling;
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::Lookup& lookup) {
+  return call.ask([&](Transaction& txn) {
+    const Result<InodeId> inode = tree::lookup(txn, lookup.directory, lookup.name);
+    if (inode.ok()) txn.names.push_back({lookup.directory, lookup.name, *inode});
+    if (inode.ok() && *inode != InodeId{}) txn.shown.insert(*inode);
+    return respond(inode);
+  });
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::ReadSymlink& read) {
+  return call.ask(
+      [&](Transaction& txn) { return respond(inodes::symlink_target(txn, read.inode)); });
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::List& list) {
+  return call.ask([&](Transaction& txn) {
+    return respond(tree::list(txn, list.directory, list.cookie, op::kMaxEntriesPerReply));
+  });
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::Create& create) {
+  op::Created created;
+  const Call::Work work = [&](Transaction& txn) -> Result<Bytes> {
+    const Result<Attributes> made = tree::create(txn, create.directory, create.name, create.inode);
+    if (!made.ok()) return made.error();
+    created.attributes = *made;
+    return encode(created);
+  };
+  std::vector<InodeId> expected = {create.directory};
+  msg::Reply reply = co_await call.change(std::move(expected), work);
+
+  // Nobody else has heard of the file yet, unless this is a repeat.
+  if (create.open && !reply.error && !call.was_replayed() && call.is_current()) {
+    state_.grants.grant(created.attributes.inode, call.node(), op::Access::kWrite, Range::all());
+    created.granted = true;
+    reply.response = encode(created);
+  }
+  co_return reply;
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::Link& link) {
+  return call.change({link.inode, link.directory}, [&](Transaction& txn) {
+    return respond(tree::link(txn, link.inode, link.directory, link.name));
+  });
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::Remove& remove) {
+  return call.change({remove.directory}, [&](Transaction& txn) {
+    return respond(tree::remove(txn, remove.directory, remove.name, remove.is_directory));
+  });
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::Rename& rename) {
+  return call.change({rename.from_directory, rename.to_directory}, [&](Transaction& txn) {
+    return respond(tree::rename(txn, rename.from_directory, rename.from_name, rename.to_directory,
+                                rename.to_name, rename.mode));
+  });
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::ReadRecord& read) {
+  return call.ask([&](Transaction& txn) { return encode(records::read(txn, read.key)); });
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::WriteRecord& write) {
+  return call.change({}, [&](Transaction& txn) -> Result<Bytes> {
+    if (write.key.size() + write.value.size() > op::kMaxRecordBytes) {
+      return Error{Errc::kFileTooLarge, "the record is too large"};
+    }
+    return respond(records::write(txn, write.key, write.expected_version, write.value));
+  });
+}
+
+}  // namespace covol

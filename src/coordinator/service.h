@@ -1,0 +1,47 @@
+// What the coordinator does for each operation.
+#pragma once
+
+#include "coordinator/call.h"
+#include "coordinator/reaper.h"
+
+namespace covol {
+
+class Service {
+ public:
+  Service(CoordinatorState& state, Reaper& reaper) : state_(state), reaper_(reaper) {}
+
+  // Does it and replies.
+  Task<> serve(Call& call, const op::Operation& operation);
+
+ private:
+  // Names, attributes and records: service.cpp.
+  Task<msg::Reply> handle(Call& call, const op::Lookup& lookup);
+  Task<msg::Reply> handle(Call& call, const op::ReadSymlink& read);
+  Task<msg::Reply> handle(Call& call, const op::List& list);
+  Task<msg::Reply> handle(Call& call, const op::Create& create);
+  Task<msg::Reply> handle(Call& call, const op::Link& link);
+  Task<msg::Reply> handle(Call& call, const op::Remove& remove);
+  Task<msg::Reply> handle(Call& call, const op::Rename& rename);
+  Task<msg::Reply> handle(Call& call, const op::ReadRecord& read);
+  Task<msg::Reply> handle(Call& call, const op::WriteRecord& write);
+  Task<> announce_deletion(InodeId inode);
+
+  // Whatever involves grants or pools: service_data.cpp.
+  Task<msg::Reply> handle(Call& call, const op::GetAttributes& get);
+  Task<msg::Reply> handle(Call& call, const op::ChangeAttributes& change);
+  Task<msg::Reply> handle(Call& call, const op::Acquire& acquire);
+  Task<msg::Reply> handle(Call& call, const op::Commit& commit);
+  Task<msg::Reply> handle(Call& call, const op::SyncWriters& sync);
+  Task<msg::Reply> handle(Call& call, const op::GetExtents& get);
+  Task<msg::Reply> handle(Call& call, const op::GetSpace& get);
+  Task<msg::Reply> handle(Call& call, const op::Refill& refill);
+  Task<msg::Reply> handle(Call& call, const op::ReturnSpace& returned);
+  Task<Status> recall(InodeId inode, std::optional<NodeId> asker, op::Access access, Range blocks);
+  Task<Status> commit_writers(InodeId inode, std::optional<NodeId> asker);
+  Task<> finish_truncating(InodeId inode, InodeLocks::Lock lock);
+
+  CoordinatorState& state_;
+  Reaper& reaper_;
+};
+
+}  // namespace covol

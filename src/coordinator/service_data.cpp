@@ -1,0 +1,213 @@
+#include <algorithm>
+
+#include "catalog/contents.h"
+#include "catalog/inodes.h"
+#include "catalog/space.h"
+#include "coordinator/service.h"
+
+namespace covol {
+namespace {
+
+// The file's size and a stretch of its extents, for a grant whose range is still to be decided.
+Result<op::Grant> survey_file(Transaction& txn, const op::Acquire& acquire) {
+  const Result<Attributes> file = inodes::get_regular(txn, acquire.inode);
+  if (!file.ok()) return file.error();
+  const Range needed = op::blocks_needed(acquire.offset, acquire.length_bytes, file->size_bytes);
+  op::Grant grant{.access = acquire.access,
+                  .blocks = needed,
+                  .mapped = Range::from(std::max(acquire.map_from_block, needed.begin)),
+                  .size_bytes = file->size_bytes};
+  grant.extents = contents::extents(txn, acquire.inode, grant.mapped, op::kMaxExtentsPerReply);
+  if (grant.extents.size() == op::kMaxExtentsPerReply) {
+    grant.mapped.end = grant.extents.back().in_file().end;
+  }
+  txn.shown.insert(acquire.inode);
+  return grant;
+}
+
+void set_range(op::Grant& grant, Range blocks) {
+  grant.blocks = blocks;
+  grant.mapped = grant.mapped.clipped_to(blocks);
+  std::erase_if(grant.extents, [&](const Extent& it) { return !it.in_file().overlaps(blocks); });
+  for (Extent& extent : grant.extents) extent = extent.clipped_to(blocks);
+}
+
+}  // namespace
+
+// The caller holds the file's lock.
+Task<Status> Service::recall(InodeId inode, std::optional<NodeId> asker, op::Access access,
+                             Range blocks) {
+  const bool keep_reading = access == op::Access::kRead;
+  return state_.members.demand(state_.grants.rivals(inode, asker, access, blocks),
+                               msg::Recall{inode, blocks, keep_reading},
+                               [=, this](NodeId node, const msg::Answer& answer) {
+                                 state_.grants.revoke(inode, node, blocks, keep_reading);
+                                 state_.grants.revoke(inode, node, answer.released, keep_reading);
+                               });
+}
+
+Task<Status> Service::commit_writers(InodeId inode, std::optional<NodeId> asker) {
+  return state_.members.demand(state_.grants.writers(inode, asker), msg::Probe{inode, true});
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::Acquire& acquire) {
+  if (acquire.offset > kMaxFileBytes || acquire.length_bytes > kMaxFileBytes) {
+    co_return failure({Errc::kFileTooLarge, "the offset is beyond the largest file"});
+  }
+  const InodeLocks::Lock lock = co_await state_.locks.acquire(acquire.inode);
+  if (acquire.access == op::Access::kWrite) {
+    std::vector<InodeId> file = {acquire.inode};
+    const Status held = co_await call.hold(std::move(file));
+    if (!held.ok()) co_return failure(held.error());
+  }
+
+  op::Grant grant;
+  const Call::Work survey = [&](Transaction& txn) -> Result<Bytes> {
+    Result<op::Grant> found = survey_file(txn, acquire);
+    if (!found.ok()) return found.error();
+    grant = std::move(*found);
+    return Bytes{};
+  };
+  for (;;) {
+    msg::Reply reply = co_await call.ask(survey);
+    if (reply.error || !call.is_current()) co_return reply;
+    // A rival's commit that came after the survey also ends after it, so that rival is still
+    // listed: the extents are current wherever there is none.
+    if (state_.grants.rivals(acquire.inode, call.node(), acquire.access, grant.blocks).empty()) {
+      set_range(grant, state_.grants.room_around(acquire.inode, call.node(), acquire.access,
+                                                 grant.blocks.begin));
+      state_.grants.grant(acquire.inode, call.node(), acquire.access, grant.blocks);
+      reply.response = encode(grant);
+      co_return reply;
+    }
+    const Status recalled =
+        co_await recall(acquire.inode, call.node(), acquire.access, grant.blocks);
+    if (!recalled.ok()) co_return failure(recalled.error());
+  }
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::Commit& commit) {
+  const bool allowed = commit.extents.size() <= op::kMaxExtentsPerCommit &&
+                       std::ranges::all_of(commit.extents, [&](const Extent& it) {
+                         return state_.grants.may_write(commit.inode, call.node(), it.in_file());
+                       });
+  return call.change({commit.inode}, [&, allowed](Transaction& txn) -> Result<Bytes> {
+    if (!allowed) return Error{Errc::kProtocol, "a node mapped blocks without a grant"};
+    return respond(contents::commit(txn, call.incarnation(), commit.inode, commit.extents,
+                                    commit.size_bytes, commit.modified));
+  });
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::GetAttributes& get) {
+  // The writers first: what one commits after it has answered is then in the catalog.
+  std::vector<msg::Uncommitted> pending;
+  Task<Status> probing = state_.members.demand(
+      state_.grants.writers(get.inode, call.node()), msg::Probe{get.inode},
+      [&](NodeId, const msg::Answer& answer) { pending.push_back(answer.uncommitted); });
+  const Status probed = co_await probing;
+  if (!probed.ok()) co_return failure(probed.error());
+  std::ranges::sort(pending, {}, &msg::Uncommitted::modified);
+
+  const Call::Work work = [&](Transaction& txn) {
+    Result<Attributes> found = inodes::get(txn, get.inode);
+    txn.shown.insert(get.inode);
+    for (const msg::Uncommitted& writes : pending) {
+      if (found.ok()) writes.apply_to(*found);
+    }
+    return respond(found);
+  };
+  co_return co_await call.ask(work);
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::ChangeAttributes& change) {
+  const bool truncates = change.change.size_bytes.has_value();
+  InodeLocks::Lock lock;
+  if (truncates || change.change.modified) {
+    // From the asker too. Blocks must not be freed under a grant, and a time that a writer has yet
+    // to commit must not overwrite the one set here.
+    InodeLocks::Lock acquired = co_await state_.locks.acquire(change.inode);
+    std::swap(lock, acquired);
+    const op::Access access = truncates ? op::Access::kWrite : op::Access::kRead;
+    const Status recalled = co_await recall(change.inode, std::nullopt, access, Range::all());
+    if (!recalled.ok()) co_return failure(recalled.error());
+  }
+  bool unfinished = false;
+  const Call::Work work = [&](Transaction& txn) {
+    const Result<Attributes> changed =
+        contents::change_attributes(txn, change.inode, change.change);
+    unfinished = changed.ok() && truncates && contents::needs_trim(txn, *changed);
+    return respond(changed);
+  };
+  std::vector<InodeId> expected = {change.inode};
+  msg::Reply reply = co_await call.change(std::move(expected), work);
+
+  if (unfinished) {
+    // Its count of blocks will go on falling.
+    for (msg::InodeFact& fact : reply.inodes) fact.attributes.reset();
+    state_.gate.spawn(finish_truncating(change.inode, std::move(lock)));
+  }
+  co_return reply;
+}
+
+Task<> Service::finish_truncating(InodeId inode, [[maybe_unused]] InodeLocks::Lock lock) {
+  Watchers::Hold hold(state_.watchers, std::nullopt);
+  std::vector<InodeId> file = {inode};
+  Status status = co_await hold.extend(std::move(file));
+  // A failure ends the term, and the next one finishes this before it serves.
+  if (status.ok()) status = co_await reaper_.trim(inode);
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::SyncWriters& sync) {
+  const Status committed = co_await commit_writers(sync.inode, call.node());
+  if (!committed.ok()) co_return failure(committed.error());
+  co_return msg::Reply{.response = encode(op::Done{})};
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::GetExtents& get) {
+  const Status committed = co_await commit_writers(get.inode, std::nullopt);
+  if (!committed.ok()) co_return failure(committed.error());
+  const Call::Work work = [&](Transaction& txn) -> Result<Bytes> {
+    const Result<Attributes> file = inodes::get_regular(txn, get.inode);
+    if (!file.ok()) return file.error();
+    const Range window{get.first_block, blocks_for(file->size_bytes)};
+    return encode(contents::extents(txn, get.inode, window, op::kMaxExtentsPerReply));
+  };
+  co_return co_await call.ask(work);
+}
+
+Task<msg::Reply> Service::handle(Call& /*call*/, const op::GetSpace& /*get*/) {
+  co_return msg::Reply{.response = encode(space::usage(state_.catalog.counters()))};
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::Refill& refill) {
+  const Call::Work work = [&](Transaction& txn) {
+    return respond(space::lend(txn, call.incarnation(), refill.wanted_blocks));
+  };
+  msg::Reply reply = co_await call.change({}, work);
+  if (!refill.urgent || !reply.error || reply.error->code != Errc::kNoSpace) co_return reply;
+
+  std::vector<NodeId> everybody;
+  for (const auto& [node, member] : state_.members.all()) everybody.push_back(node);
+  Task<Status> shedding = state_.members.demand(std::move(everybody), msg::Shed{});
+  Status status = co_await shedding;
+  if (status.ok()) status = co_await reaper_.sweep();
+  if (!status.ok()) co_return failure(status.error());
+  co_return co_await call.change({}, work);
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::ReturnSpace& returned) {
+  return call.change({}, [&](Transaction& txn) -> Result<Bytes> {
+    if (returned.blocks.size() > op::kMaxRangesPerReturn ||
+        std::ranges::any_of(returned.blocks, &Range::empty)) {
+      return Error{Errc::kProtocol, "a node returned a malformed list of blocks"};
+    }
+    for (const Range blocks : returned.blocks) {
+      const Status taken = space::take_from_pool(txn, call.incarnation(), blocks);
+      if (!taken.ok()) return taken.error();
+      space::release(txn, blocks);
+    }
+    return respond(Status{});
+  });
+}
+
+}  // namespace covol

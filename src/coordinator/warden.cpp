@@ -1,0 +1,88 @@
+#include "coordinator/warden.h"
+
+#include "base/log.h"
+
+namespace covol {
+namespace {
+
+// For a node that is connected. It may have gigabytes to flush before it can answer.
+constexpr Duration kDemandDeadline = std::chrono::seconds(60);
+
+}  // namespace
+
+Task<> Warden::run() {
+  while (state_.term.lease().standing().ok()) {
+    co_await inspect();
+    if (state_.term.lease().standing().ok()) co_await state_.term.heartbeat().changed().wait();
+  }
+}
+
+std::string_view Warden::charge_against(const Member& member) const {
+  const Heartbeat& heartbeat = state_.term.heartbeat();
+  const auto has_lasted = [&](TimePoint start, Duration limit) {
+    return heartbeat.watched_since(start) >= limit;
+  };
+  if (member.unwanted) return "it has started afresh, or was being evicted already";
+  const bool unheard = has_lasted(member.last_heard, dead_after_);
+  if (unheard && has_lasted(member.watch.unchanged_since, dead_after_)) {
+    return "it is silent on the disk and on the network";
+  }
+  if (unheard && !member.reclaimed) return "it has not reclaimed what it holds";
+  const Duration patience =
+      member.attached() ? std::max(kDemandDeadline, dead_after_) : dead_after_;
+  if (!member.awaited_since.empty() && has_lasted(*member.awaited_since.begin(), patience)) {
+    return "it does not give back what others are waiting for";
+  }
+  return {};
+}
+
+Task<> Warden::inspect() {
+  std::map<NodeId, Member>& members = state_.members.all();
+  if (members.empty()) co_return;
+  const std::size_t count = raw(members.rbegin()->first) + 1U;
+  Heartbeat& heartbeat = state_.term.heartbeat();
+  const Result<std::vector<Slot>> slots =
+      co_await read_slots(state_.term.disk(), heartbeat.volume(), NodeId{0}, count);
+  if (!slots.ok()) co_return;
+
+  std::vector<NodeId> retired;
+  std::vector<NodeId> charged;
+  std::vector<Term::Evictee> evictees;
+  for (auto& [node, member] : members) {
+    if (member.leaving || raw(node) >= count) continue;
+    member.watch.observe((*slots)[raw(node)], state_.loop.now());
+    if (member.watch.slot.retired == member.incarnation) {
+      log::info("{}: node {} has left", state_.name, raw(node));
+      retired.push_back(node);
+    } else if (const std::string_view charge = charge_against(member); !charge.empty()) {
+      log::warning("{}: evicting node {}: {}", state_.name, raw(node), charge);
+      charged.push_back(node);
+      evictees.push_back({node, member.watch});
+    } else {
+      continue;
+    }
+    member.leaving = true;
+    if (member.session) member.session->end();
+  }
+  if (!retired.empty()) state_.gate.spawn(see_out(retired, state_.term.dismiss(retired)));
+  if (!charged.empty()) state_.gate.spawn(see_out(charged, state_.term.evict(std::move(evictees))));
+}
+
+Task<> Warden::see_out(std::vector<NodeId> nodes, Task<Status> removal) {
+  Status status = co_await removal;
+  // Commits of theirs may still be queued, and must end while their grants are listed.
+  const Catalog::Job nothing = [](Transaction&) { return Status{}; };
+  if (status.ok()) status = co_await state_.run(nothing);
+  if (!status.ok()) {
+    state_.term.lease().end(status.error().message);
+    co_return;
+  }
+  for (const NodeId node : nodes) {
+    state_.grants.drop_node(node);
+    state_.watchers.drop_node(node);
+    state_.members.remove(node);
+  }
+  on_gone_();
+}
+
+}  // namespace covol

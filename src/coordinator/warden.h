@@ -1,0 +1,28 @@
+// Decides which members must go, and sees them out.
+#pragma once
+
+#include "coordinator/state.h"
+
+namespace covol {
+
+class Warden {
+ public:
+  // `dead_after` is read each time that it is needed. `on_gone` is called after members have gone.
+  Warden(CoordinatorState& state, const Duration& dead_after, std::function<void()> on_gone)
+      : state_(state), dead_after_(dead_after), on_gone_(std::move(on_gone)) {}
+
+  // Looks at the members after each heartbeat, until the term ends.
+  Task<> run();
+
+ private:
+  Task<> inspect();
+  // Why the member must be evicted; empty if it need not be.
+  [[nodiscard]] std::string_view charge_against(const Member& member) const;
+  Task<> see_out(std::vector<NodeId> nodes, Task<Status> removal);
+
+  CoordinatorState& state_;
+  const Duration& dead_after_;
+  std::function<void()> on_gone_;
+};
+
+}  // namespace covol
