@@ -1,0 +1,1 @@
+covol_library(client PUBLIC covol_membership)

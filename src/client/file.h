@@ -1,0 +1,99 @@
+// What this node holds and knows of one regular file.
+#pragma once
+
+#include <list>
+
+#include "client/extent_map.h"
+#include "protocol/messages.h"
+#include "runtime/sync.h"
+
+namespace covol {
+
+// Ranges of a file that are in use. A claim ends when it is destroyed.
+class Claims {
+ public:
+  class Claim {
+   public:
+    Claim(Claims& claims, Range blocks)
+        : claims_(&claims), entry_(claims.ranges_.insert(claims.ranges_.end(), blocks)) {}
+    Claim(Claim&& other) noexcept
+        : claims_(std::exchange(other.claims_, nullptr)), entry_(other.entry_) {}
+    Claim& operator=(Claim&&) = delete;
+    ~Claim();
+
+   private:
+    Claims* claims_;
+    std::list<Range>::iterator entry_;
+  };
+
+  // `ended` is notified when a claim ends.
+  explicit Claims(Condition& ended) : ended_(ended) {}
+  [[nodiscard]] bool overlap(Range blocks) const;
+
+ private:
+  Condition& ended_;
+  std::list<Range> ranges_;
+};
+
+struct File {
+  File(Loop& loop, InodeId its_inode)
+      : inode(its_inode),
+        changed(loop),
+        pins(changed),
+        writes(changed),
+        recall_turn(loop),
+        commit_turn(loop),
+        append_turn(loop) {}
+
+  void accept(const op::Grant& grant);
+  // Everything in these blocks has been committed.
+  void give_up(Range blocks, bool keep_reading);
+  // What to give up when `asked` is recalled: also the blocks beyond it that are not in use here,
+  // which saves the other node a recall for each of them.
+  [[nodiscard]] Range generous_range(Range asked, TimePoint now) const;
+  // Notes a finished write that reached `end`, or a growth to it.
+  void note_change(std::uint64_t end, Loop& loop);
+
+  [[nodiscard]] bool needs_commit_for_data() const {
+    return !uncommitted.empty() || size_bytes > committed_size_bytes;
+  }
+  [[nodiscard]] bool is_dirty() const { return modified.has_value(); }
+  [[nodiscard]] msg::Uncommitted uncommitted_state() const;
+
+  const InodeId inode;
+  bool registered = false;  // The coordinator keeps the file in being for this node.
+
+  RangeSet readable;  // Includes what is writable.
+  RangeSet writable;
+  RangeSet mapped;  // Where `extents` is complete; within what is readable.
+  ExtentMap extents;
+  // The file is at least this long; exactly, if the tail from here on is held.
+  std::uint64_t size_bytes = 0;
+  // The bytes from the end of the file to the end of its block are zeros on the LUN. A truncation
+  // or a crash may have left anything there.
+  bool tail_is_clean = false;
+
+  RangeSet uncommitted;  // Blocks that only this node knows to be mapped.
+  std::uint64_t committed_size_bytes = 0;
+  std::optional<FileTime> modified;  // Set while anything is uncommitted.
+  std::uint64_t changes = 0;         // Counts them.
+  TimePoint dirty_since;
+
+  Condition changed;
+  Claims pins;     // I/O under way, which a recall waits for.
+  Claims writes;   // Blocks being written, which other writes wait for.
+  Range recalled;  // No new I/O may start here.
+  bool acquiring = false;
+  std::size_t awaiting_grant = 0;
+  bool commit_scheduled = false;
+  Mutex recall_turn;
+  Mutex commit_turn;
+  Mutex append_turn;
+
+  Range used;  // Spans the blocks that this node has been using.
+  TimePoint last_used;
+  bool maybe_cached = false;  // By the front end.
+  bool unwanted = false;      // Close it as soon as nothing uses it.
+};
+
+}  // namespace covol

@@ -1,0 +1,214 @@
+#include "client/file_io.h"
+
+#include <algorithm>
+#include <array>
+
+namespace covol {
+namespace {
+
+constexpr std::array<std::byte, kBlockBytes> kZeros{};
+
+Range blocks_of(std::uint64_t offset, std::size_t length_bytes) {
+  return {offset / kBlockBytes, blocks_for(offset + length_bytes)};
+}
+
+// How far some bytes on the LUN are from starting and ending on a boundary.
+struct Margins {
+  Margins(DiskOffset offset, std::size_t length_bytes, std::uint64_t unit)
+      : before(raw(offset) % unit),
+        after((unit - (raw(offset) + length_bytes) % unit) % unit),
+        start{raw(offset) - before} {}
+  [[nodiscard]] bool none() const { return before == 0 && after == 0; }
+
+  std::size_t before;
+  std::size_t after;
+  DiskOffset start;
+};
+
+Error too_large() { return {Errc::kFileTooLarge, "the file would be too large"}; }
+
+}  // namespace
+
+template <typename Span>
+FileIo::Piece<Span> FileIo::piece_of(const Extent& extent, std::uint64_t offset, Span data) {
+  const std::uint64_t extent_offset = extent.file_block * kBlockBytes;
+  const Range bytes = Range{offset, offset + data.size()}.clipped_to(
+      {extent_offset, extent.in_file().end * kBlockBytes});
+  return {offset_of_block(extent.disk_block) + (bytes.begin - extent_offset),
+          data.subspan(bytes.begin - offset, bytes.size())};
+}
+
+Task<Status> FileIo::read_piece(Piece<ByteSpan> piece) {
+  const Margins margins(piece.offset, piece.data.size(), disk_.sector_bytes());
+  if (margins.none()) co_return co_await disk_.read(piece.offset, piece.data);
+  Bytes sectors(margins.before + piece.data.size() + margins.after);
+  Status read = co_await disk_.read(margins.start, sectors);
+  std::ranges::copy(ByteView(sectors).subspan(margins.before, piece.data.size()),
+                    piece.data.begin());
+  co_return read;
+}
+
+Task<Result<std::size_t>> FileIo::read(File& file, std::uint64_t offset, ByteSpan data) {
+  if (data.empty() || offset >= kMaxFileBytes) co_return 0;
+  const Result<Claims::Claim> pin =
+      co_await files_.pin(file, op::Access::kRead, offset, data.size());
+  if (!pin.ok()) co_return pin.error();
+  data = data.first(Range{offset, offset + data.size()}.clipped_to({0, file.size_bytes}).size());
+
+  std::vector<Task<Status>> reads;
+  auto hole = data.begin();
+  for (const Extent& extent :
+       file.extents.within(data.empty() ? Range{} : blocks_of(offset, data.size()))) {
+    const Piece<ByteSpan> piece = piece_of(extent, offset, data);
+    const auto first = data.begin() + (piece.data.data() - data.data());
+    std::fill(hole, first, std::byte{0});
+    hole = first + std::ssize(piece.data);
+    reads.push_back(read_piece(piece));
+  }
+  std::fill(hole, data.end(), std::byte{0});
+  // Holes and the end of the file, too, are known only under the lease.
+  if (reads.empty()) reads.push_back(lease_.wait_until_open());
+  const Status read = co_await run_all(loop_, std::move(reads));
+  if (!read.ok()) co_return read.error();
+  co_return data.size();
+}
+
+Task<Status> FileIo::overwrite_piece(Piece<ByteView> piece) {
+  const std::size_t sector = disk_.sector_bytes();
+  const Margins margins(piece.offset, piece.data.size(), sector);
+  if (margins.none()) co_return co_await disk_.write(piece.offset, piece.data);
+
+  const std::size_t length_bytes = margins.before + piece.data.size() + margins.after;
+  Bytes edges(std::min(length_bytes, 2 * sector));
+  const ByteSpan first = ByteSpan(edges).first(sector);
+  const ByteSpan last = ByteSpan(edges).last(sector);
+  Status status;
+  if (length_bytes == edges.size()) {
+    status = co_await disk_.read(margins.start, edges);
+  } else {
+    if (margins.before > 0) status = co_await disk_.read(margins.start, first);
+    if (margins.after > 0 && status.ok()) {
+      status = co_await disk_.read(margins.start + (length_bytes - sector), last);
+    }
+  }
+  if (!status.ok()) co_return status;
+  const std::array<ByteView, 3> parts = {first.first(margins.before), piece.data,
+                                         last.last(margins.after)};
+  co_return co_await disk_.write(margins.start, parts);
+}
+
+// Fresh blocks are written whole, so that nothing of their former contents can be seen.
+Task<Status> FileIo::fill_piece(Piece<ByteView> piece) {
+  const Margins margins(piece.offset, piece.data.size(), kBlockBytes);
+  const std::array<ByteView, 3> parts = {ByteView(kZeros).first(margins.before), piece.data,
+                                         ByteView(kZeros).first(margins.after)};
+  co_return co_await disk_.write(margins.start, parts);
+}
+
+Task<Status> FileIo::write_claimed(File& file, std::uint64_t offset, ByteView data) {
+  const Range blocks = blocks_of(offset, data.size());
+  const bool large_file = std::max(file.size_bytes, offset + data.size()) > kMiB;
+  const std::vector<Extent> mapped = file.extents.within(blocks);
+  std::vector<Task<Status>> writes;
+  std::vector<Extent> fresh;
+  Status status;
+  auto next = mapped.begin();
+  for (std::uint64_t block = blocks.begin; block < blocks.end && status.ok();) {
+    if (next != mapped.end() && next->file_block == block) {
+      writes.push_back(overwrite_piece(piece_of(*next, offset, data)));
+      block += next++->blocks;
+      continue;
+    }
+    const Range hole{block, next == mapped.end() ? blocks.end : next->file_block};
+    const Result<Extent> placed = co_await allocator_.allocate(file.inode, hole, large_file);
+    status = status_of(placed);
+    if (!placed.ok()) break;
+    block += placed->blocks;
+    if (!fresh.empty() && fresh.back().continues_with(*placed)) {
+      fresh.back().blocks += placed->blocks;
+    } else {
+      fresh.push_back(*placed);
+    }
+  }
+  for (const Extent& extent : fresh) writes.push_back(fill_piece(piece_of(extent, offset, data)));
+  if (status.ok()) status = co_await run_all(loop_, std::move(writes));
+
+  for (const Extent& extent : fresh) {
+    if (status.ok()) {
+      file.extents.add(extent);
+      file.uncommitted.add(extent.in_file());
+    } else {
+      allocator_.take_back(extent.on_disk());
+    }
+  }
+  co_return status;
+}
+
+Task<Status> FileIo::clean_tail(File& file) {
+  while (!file.tail_is_clean) {
+    const std::uint64_t end = file.size_bytes;
+    const Range block = blocks_of(end, 0);  // Empty if the file ends with its block.
+    if (file.writes.overlap(block)) {
+      co_await file.changed.wait();
+      continue;
+    }
+    if (!file.extents.within(block).empty()) {
+      const Claims::Claim claim(file.writes, block);
+      Status zeroed =
+          co_await write_claimed(file, end, ByteView(kZeros).subspan(end % kBlockBytes));
+      if (!zeroed.ok()) co_return zeroed;
+    }
+    // Unless a write that began before the tail became unclean has moved the end.
+    file.tail_is_clean = file.size_bytes == end;
+  }
+  co_return Status{};
+}
+
+Task<Status> FileIo::write_pinned(File& file, std::uint64_t offset, ByteView data) {
+  const std::uint64_t end = offset + data.size();
+  const Range blocks = blocks_of(offset, data.size());
+  while (file.writes.overlap(blocks) || (end > file.size_bytes && !file.tail_is_clean)) {
+    if (file.writes.overlap(blocks)) {
+      co_await file.changed.wait();
+      continue;
+    }
+    Status cleaned = co_await clean_tail(file);
+    if (!cleaned.ok()) co_return cleaned;
+  }
+  const Claims::Claim claim(file.writes, blocks);
+  Status written = co_await write_claimed(file, offset, data);
+  if (written.ok()) file.note_change(end, loop_);
+  if (!written.ok() && end > file.size_bytes) file.tail_is_clean = false;
+  co_return written;
+}
+
+Task<Result<std::uint64_t>> FileIo::write(File& file, std::optional<std::uint64_t> offset,
+                                          ByteView data) {
+  if (offset && (*offset > kMaxFileBytes || data.size() > kMaxFileBytes - *offset)) {
+    co_return too_large();
+  }
+  if (data.empty()) co_return offset.value_or(0);
+  Mutex::Permit append_turn;
+  if (!offset) append_turn = co_await file.append_turn.acquire();
+  const Result<Claims::Claim> pin =
+      co_await files_.pin(file, op::Access::kWrite, offset.value_or(kMaxFileBytes), data.size());
+  if (!pin.ok()) co_return pin.error();
+  const std::uint64_t start = offset.value_or(file.size_bytes);
+  if (start + data.size() > kMaxFileBytes) co_return too_large();
+  const Status written = co_await write_pinned(file, start, data);
+  if (!written.ok()) co_return written.error();
+  co_return start;
+}
+
+Task<Result<bool>> FileIo::grow(File& file, std::uint64_t size_bytes) {
+  if (size_bytes > kMaxFileBytes) co_return too_large();
+  const Result<Claims::Claim> pin = co_await files_.pin(file, op::Access::kWrite, kMaxFileBytes, 1);
+  if (!pin.ok()) co_return pin.error();
+  if (file.size_bytes >= size_bytes) co_return false;
+  const Status cleaned = co_await clean_tail(file);
+  if (!cleaned.ok()) co_return cleaned.error();
+  file.note_change(size_bytes, loop_);
+  co_return true;
+}
+
+}  // namespace covol

@@ -1,0 +1,226 @@
+#include "client/file_table.h"
+
+namespace covol {
+namespace {
+
+constexpr Duration kCommitAfter = std::chrono::milliseconds(700);
+constexpr std::size_t kMaxBackgroundCommits = 64;
+// An unused file keeps its grants, and so its place in the front end's cache, for this long.
+constexpr Duration kCloseAfter = std::chrono::seconds(30);
+constexpr Duration kCloseAfterWhenCrowded = std::chrono::seconds(1);
+constexpr std::size_t kCrowdedAt = 4096;
+
+bool is_unused(const FileRef& file) { return file.use_count() == 1; }
+
+}  // namespace
+
+FileTable::FileTable(Loop& loop, Link& link, LeasedDisk& disk, Allocator& allocator,
+                     PageCache& pages, Gate& gate)
+    : loop_(loop),
+      link_(link),
+      disk_(disk),
+      allocator_(allocator),
+      pages_(pages),
+      gate_(gate),
+      background_commits_(loop, kMaxBackgroundCommits) {}
+
+FileRef FileTable::get(InodeId inode) {
+  FileRef& file = files_[inode];
+  if (!file) file = std::make_shared<File>(loop_, inode);
+  file->last_used = loop_.now();
+  return file;
+}
+
+FileRef FileTable::find(InodeId inode) const {
+  const auto found = files_.find(inode);
+  return found == files_.end() ? nullptr : found->second;
+}
+
+Task<Status> FileTable::open(File& file, op::Access access) {
+  Status status = co_await link_.lease().wait_until_open();
+  while (status.ok() && !file.registered) {
+    const op::Acquire request{.inode = file.inode, .access = access};
+    status = co_await acquire(file, request);
+  }
+  co_return status;
+}
+
+// Asks, or waits for the answer to somebody else's request, which may serve just as well.
+Task<Status> FileTable::acquire(File& file, op::Acquire request) {
+  if (file.acquiring) {
+    co_await file.changed.wait();
+    co_return Status{};
+  }
+  file.acquiring = true;
+  const Result<op::Grant> grant = co_await link_.call(request);
+  file.acquiring = false;
+  if (grant.ok()) file.accept(*grant);
+  file.changed.notify_all();
+  co_return status_of(grant);
+}
+
+Task<Result<Claims::Claim>> FileTable::pin(File& file, op::Access access, std::uint64_t offset,
+                                           std::uint64_t length_bytes) {
+  for (;;) {
+    Status status = link_.lease().standing();
+    if (!status.ok()) co_return status.error();
+    const Range needed = op::blocks_needed(offset, length_bytes, file.size_bytes);
+    const Range touched{needed.begin, blocks_for(offset + length_bytes)};
+    const RangeSet& held = access == op::Access::kWrite ? file.writable : file.readable;
+    const bool recalled = file.recalled.overlaps(needed);
+    if (!recalled && held.covers(needed) && file.mapped.covers(touched)) {
+      file.used = file.used.empty() ? needed
+                                    : Range{std::min(file.used.begin, needed.begin),
+                                            std::max(file.used.end, needed.end)};
+      file.last_used = loop_.now();
+      co_return Claims::Claim(file.pins, needed);
+    }
+
+    if (++file.awaiting_grant == 1) file.changed.notify_all();
+    if (recalled) {
+      co_await file.changed.wait();
+    } else {
+      const std::vector<Range> unknown = file.mapped.gaps(touched);
+      const op::Acquire request{file.inode, access, offset, length_bytes,
+                                unknown.empty() ? touched.end : unknown.front().begin};
+      status = co_await acquire(file, request);
+    }
+    --file.awaiting_grant;
+    if (!status.ok()) co_return status.error();
+  }
+}
+
+Task<Status> FileTable::commit(FileRef file) {
+  const auto turn = co_await file->commit_turn.acquire();
+  if (!file->is_dirty()) co_return link_.lease().standing();
+  const Status committed = co_await send_commits(*file);
+  if (!committed.ok()) link_.lease().end("a commit failed: " + committed.error().message);
+  co_return link_.lease().standing();
+}
+
+Task<Status> FileTable::send_commits(File& file) {
+  // Only what was written before the flush begins may be committed after it.
+  const std::uint64_t changes = file.changes;
+  const TimePoint began = loop_.now();
+  op::Commit batch{file.inode, {}, file.size_bytes, file.modified};
+  std::vector<Extent> extents;
+  for (const Range blocks : file.uncommitted.ranges()) {
+    for (const Extent& extent : file.extents.within(blocks)) extents.push_back(extent);
+  }
+  Status flushed = co_await disk_.flush();
+  if (!flushed.ok()) co_return flushed;
+
+  std::span<const Extent> rest(extents);
+  do {
+    const auto next = rest.first(std::min(rest.size(), op::kMaxExtentsPerCommit));
+    rest = rest.subspan(next.size());
+    batch.extents.assign(next.begin(), next.end());
+    const Result<op::Done> done = co_await link_.call(batch);
+    if (!done.ok()) co_return done.error();
+    for (const Extent& extent : next) file.uncommitted.remove(extent.in_file());
+    file.committed_size_bytes = std::max(file.committed_size_bytes, batch.size_bytes);
+  } while (!rest.empty());
+
+  file.dirty_since = began;
+  if (file.changes == changes) file.modified.reset();
+  co_return Status{};
+}
+
+Task<> FileTable::commit_in_background(FileRef file) {
+  file->commit_scheduled = true;
+  const auto permit = co_await background_commits_.acquire();
+  // A failure ends the incarnation, and the file's users hear of that.
+  [[maybe_unused]] const Status committed = co_await commit(file);
+  file->commit_scheduled = false;
+}
+
+Task<Status> FileTable::commit_all() {
+  std::vector<Task<Status>> commits;
+  for (const auto& [inode, file] : files_) {
+    if (file->is_dirty()) commits.push_back(commit(file));
+  }
+  return run_all(loop_, std::move(commits));
+}
+
+Task<Result<Range>> FileTable::recall(msg::Recall recall) {
+  const FileRef file = find(recall.inode);
+  if (!file) co_return recall.blocks;
+  const auto turn = co_await file->recall_turn.acquire();
+  const Range blocks = file->generous_range(recall.blocks, loop_.now());
+  file->recalled = blocks;
+  while (file->pins.overlap(blocks)) co_await file->changed.wait();
+  Status status = link_.lease().standing();
+  if (file->writable.overlaps(blocks)) status = co_await commit(file);
+  if (status.ok()) file->give_up(blocks, recall.keep_reading);
+  if (status.ok() && !recall.keep_reading && file->maybe_cached) {
+    co_await invalidate_for_recall(file, blocks);
+  }
+  if (file->writable.empty()) allocator_.release_windows(file->inode);
+  file->recalled = {};
+  file->changed.notify_all();
+  if (!status.ok()) co_return status.error();
+  co_return blocks;
+}
+
+// Waits for the invalidation, unless a request is waiting for a grant: the kernel keeps that
+// request's pages locked, so each would wait for the other. PageCache::settle() covers the rest.
+Task<> FileTable::invalidate_for_recall(FileRef file, Range blocks) {
+  const auto done = std::make_shared<bool>(false);
+  pages_.invalidate(file->inode, blocks, [done, file] {
+    *done = true;
+    file->changed.notify_all();
+  });
+  while (!*done && file->awaiting_grant == 0 && link_.lease().standing().ok()) {
+    co_await file->changed.wait();
+  }
+}
+
+void FileTable::close_if(const std::function<bool(const File&)>& pick) {
+  std::erase_if(files_, [&](const auto& entry) {
+    const File& file = *entry.second;
+    if (!is_unused(entry.second) || file.is_dirty() || !pick(file)) return false;
+    if (file.maybe_cached) pages_.invalidate(file.inode, Range::all());
+    allocator_.release_windows(file.inode);
+    link_.close_file(file.inode);
+    return true;
+  });
+}
+
+void FileTable::close_when_idle(InodeId inode) {
+  if (const FileRef file = find(inode)) file->unwanted = true;
+}
+
+Task<Status> FileTable::close_idle_files() {
+  Status committed = co_await commit_all();
+  close_if([](const File&) { return true; });
+  co_return committed;
+}
+
+void FileTable::tick() {
+  const TimePoint now = loop_.now();
+  const Duration rest = files_.size() > kCrowdedAt ? kCloseAfterWhenCrowded : kCloseAfter;
+  close_if([&](const File& file) { return file.unwanted || now - file.last_used >= rest; });
+  for (const auto& [inode, file] : files_) {
+    if (file->is_dirty() && !file->commit_scheduled && now - file->dirty_since >= kCommitAfter) {
+      gate_.spawn(commit_in_background(file));
+    }
+  }
+}
+
+std::vector<msg::HeldFile> FileTable::held() const {
+  std::vector<msg::HeldFile> files;
+  for (const auto& [inode, file] : files_) {
+    if (file->registered)
+      files.push_back({inode, file->readable.ranges(), file->writable.ranges()});
+  }
+  return files;
+}
+
+void FileTable::abandon() {
+  for (const auto& [inode, file] : files_) {
+    if (file->maybe_cached) pages_.invalidate(inode, Range::all());
+    file->changed.notify_all();
+  }
+}
+
+}  // namespace covol

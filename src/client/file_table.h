@@ -1,0 +1,65 @@
+// The files that one incarnation has open, and the life of their grants: acquiring, committing,
+// giving back. A file stays here, with its grants, for a while after its last user has gone.
+#pragma once
+
+#include <map>
+
+#include "client/allocator.h"
+#include "client/file.h"
+#include "client/page_cache.h"
+#include "membership/leased_disk.h"
+
+namespace covol {
+
+// A file is in use for as long as anybody but the table has one of these.
+using FileRef = std::shared_ptr<File>;
+
+class FileTable {
+ public:
+  FileTable(Loop& loop, Link& link, LeasedDisk& disk, Allocator& allocator, PageCache& pages,
+            Gate& gate);
+
+  FileRef get(InodeId inode);
+  // Null if the file is not here.
+  [[nodiscard]] FileRef find(InodeId inode) const;
+  // Makes sure that the coordinator keeps the file for this node, and takes what grant is free.
+  Task<Status> open(File& file, op::Access access);
+
+  // Gets the grant and the extents for these bytes. They stay until the claim ends. If the bytes
+  // reach past the end of the file, the file's size is exact for that long.
+  Task<Result<Claims::Claim>> pin(File& file, op::Access access, std::uint64_t offset,
+                                  std::uint64_t length_bytes);
+  // Flushes, then makes the file's mappings, size and time durable. A failure ends the incarnation.
+  Task<Status> commit(FileRef file);
+  Task<Status> commit_all();
+
+  // Returns what was given up.
+  Task<Result<Range>> recall(msg::Recall recall);
+  void close_when_idle(InodeId inode);
+  Task<Status> close_idle_files();
+  // Call often: starts the commits that are due, and closes the files that have rested.
+  void tick();
+
+  [[nodiscard]] std::vector<msg::HeldFile> held() const;
+  // The incarnation has ended: wakes all that waits, and invalidates all that is cached.
+  void abandon();
+
+ private:
+  Task<Status> acquire(File& file, op::Acquire request);
+  Task<Status> send_commits(File& file);
+  Task<> commit_in_background(FileRef file);
+  Task<> invalidate_for_recall(FileRef file, Range blocks);
+  // Closes those that nothing uses, that are clean, and that `pick` agrees to.
+  void close_if(const std::function<bool(const File&)>& pick);
+
+  Loop& loop_;
+  Link& link_;
+  LeasedDisk& disk_;
+  Allocator& allocator_;
+  PageCache& pages_;
+  Gate& gate_;
+  Semaphore background_commits_;
+  std::map<InodeId, FileRef> files_;
+};
+
+}  // namespace covol

@@ -1,0 +1,131 @@
+#include "client/link.h"
+
+namespace covol {
+namespace {
+
+constexpr Duration kRedialDelay = std::chrono::milliseconds(50);
+
+}  // namespace
+
+Link::Link(Heartbeat& heartbeat, Dial dial, Listener& listener)
+    : heartbeat_(heartbeat),
+      dial_(std::move(dial)),
+      listener_(listener),
+      lease_(
+          heartbeat, [this](const Sighting& sighting) { return judge(sighting); },
+          "this node was evicted from the volume"),
+      gate_(heartbeat.loop()) {}
+
+Lease::Verdict Link::judge(const Sighting& sighting) const {
+  if (incarnation_ == Incarnation{}) return Lease::Verdict::kUnknown;
+  if (sighting.roster.admits(incarnation_)) return Lease::Verdict::kHeld;
+  return sighting.roster.has_expelled(incarnation_) ? Lease::Verdict::kLost
+                                                    : Lease::Verdict::kUnknown;
+}
+
+Task<> Link::run() {
+  gate_.spawn(hang_up_when_outdated());
+  while (lease_.standing().ok()) {
+    const Sighting* sighting = heartbeat_.latest();
+    // Never back to an older epoch: the newer coordinator may already count on what we reclaimed.
+    const bool has_coordinator = sighting != nullptr && sighting->roster.epoch != Epoch{} &&
+                                 sighting->roster.epoch >= epoch_;
+    if (has_coordinator && (incarnation_ != Incarnation{} || heartbeat_.lun().ready())) {
+      epoch_ = sighting->roster.epoch;
+      co_await converse(sighting->roster.coordinator);
+    }
+    if (lease_.standing().ok()) co_await heartbeat_.changed().wait_for(kRedialDelay);
+  }
+
+  for (const auto& [id, pending] : std::exchange(pending_, {})) {
+    Error error = lease_.standing().error();
+    if (pending.is_change && pending.sent) error.code = Errc::kOutcomeUnknown;
+    pending.response.set(std::move(error));
+  }
+  co_await gate_.drain();
+}
+
+Task<> Link::hang_up_when_outdated() {
+  while (lease_.standing().ok()) {
+    co_await heartbeat_.changed().wait();
+    const Sighting* sighting = heartbeat_.latest();
+    const bool superseded = sighting != nullptr && sighting->roster.epoch > epoch_;
+    if (channel_ && (superseded || !lease_.standing().ok())) channel_->close();
+  }
+}
+
+Task<std::optional<msg::FromCoordinator>> Link::receive() {
+  const std::optional<Bytes> frame = co_await channel_->receive();
+  co_return msg::from_coordinator(frame);
+}
+
+Task<> Link::converse(NodeId coordinator) {
+  channel_ = dial_(coordinator);
+  send(msg::Hello{epoch_, incarnation_, ++attempt_, heartbeat_.commit_seen(),
+                  listener_.start_over()});
+  std::optional<msg::FromCoordinator> message = co_await receive();
+  if (const auto* welcome = message ? std::get_if<msg::Welcome>(&*message) : nullptr) {
+    if (incarnation_ == Incarnation{}) {
+      incarnation_ = welcome->incarnation;
+      heartbeat_.set_incarnation(incarnation_);
+      heartbeat_.hurry();
+    }
+    attached_ = true;
+    for (auto& [id, pending] : pending_) send_request(id, pending);
+  }
+
+  while (attached_) {
+    message = co_await receive();
+    if (!message || std::holds_alternative<msg::Welcome>(*message)) break;
+    if (auto* demand = std::get_if<msg::Demand>(&*message)) {
+      gate_.spawn(answer(std::move(*demand)));
+    } else {
+      take_reply(std::move(std::get<msg::Reply>(*message)));
+      co_await yield(heartbeat_.loop());
+    }
+  }
+  attached_ = false;
+  channel_.reset();
+}
+
+void Link::take_reply(msg::Reply reply) {
+  heartbeat_.saw_commit(reply.commit);
+  listener_.learn(reply);
+  const auto pending = pending_.extract(reply.id);
+  if (!pending) return;
+  pending.mapped().response.set(reply.error ? Result<Bytes>(std::move(*reply.error))
+                                            : Result<Bytes>(std::move(reply.response)));
+}
+
+Task<> Link::answer(msg::Demand demand) {
+  const std::uint64_t attempt = attempt_;
+  Result<msg::Answer> met = co_await listener_.meet(std::move(demand.wish));
+  if (!met.ok()) {
+    lease_.end(met.error().message);
+  } else if (attempt == attempt_) {
+    met->id = demand.id;
+    send(*met);
+  }
+}
+
+Task<Result<Bytes>> Link::request(op::Operation operation, bool is_change) {
+  // With the lease, no newer coordinator can have begun to serve without this node's knowledge.
+  const Status open = co_await lease_.wait_until_open();
+  if (!open.ok()) co_return open.error();
+  const Future<Result<Bytes>> response(heartbeat_.loop());
+  const auto entry =
+      pending_.emplace(++last_request_, Pending{std::move(operation), response, is_change}).first;
+  if (attached_) send_request(entry->first, entry->second);
+  co_return co_await response.get();
+}
+
+void Link::send(const msg::FromNode& message) {
+  if (channel_) channel_->send(msg::to_frame(message));
+}
+
+void Link::send_request(std::uint64_t id, Pending& pending) {
+  pending.sent = true;
+  send(msg::Request{id, pending_.begin()->first, pending.operation});
+}
+
+}  // namespace covol

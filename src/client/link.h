@@ -1,0 +1,93 @@
+// One incarnation's line to whoever coordinates. It follows the roster from epoch to epoch, and
+// after each reconnection sends again the requests that have no reply.
+//
+// The caller of a request resumes before the next frame is looked at. So it can apply a grant, and
+// start using it, before a recall of that grant is seen.
+#pragma once
+
+#include <map>
+
+#include "base/codec.h"
+#include "membership/lease.h"
+#include "protocol/messages.h"
+#include "protocol/peers.h"
+
+namespace covol {
+
+// Opens a stream to the coordinator, which may be this very node.
+using Dial = std::function<std::unique_ptr<Channel>(NodeId)>;
+
+class Link {
+ public:
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    // A new stream is starting: drop cached names and attributes, and say what is held.
+    virtual std::vector<msg::HeldFile> start_over() = 0;
+    virtual void learn(const msg::Reply& reply) = 0;
+    virtual Task<Result<msg::Answer>> meet(msg::Wish wish) = 0;
+  };
+
+  Link(Heartbeat& heartbeat, Dial dial, Listener& listener);
+
+  // Gets admitted, and keeps the line up until the lease ends. Then fails every call.
+  Task<> run();
+
+  // Waits for the lease first. Fails with kFenced if the incarnation ends and the operation had no
+  // effect, and with kOutcomeUnknown if it may have had.
+  template <typename Op>
+  Task<Result<typename Op::Response>> call(Op operation) {
+    constexpr bool kIsChange = requires { Op::kIsChange; };
+    return decoded<typename Op::Response>(request(std::move(operation), kIsChange));
+  }
+  // Needs no reply: if it is lost, the next Hello says the same.
+  void close_file(InodeId inode) { send(msg::Close{inode}); }
+
+  Lease& lease() { return lease_; }
+  [[nodiscard]] const Lease& lease() const { return lease_; }
+  // Zero until admitted.
+  [[nodiscard]] Incarnation incarnation() const { return incarnation_; }
+  [[nodiscard]] bool attached() const { return attached_; }
+
+ private:
+  struct Pending {
+    op::Operation operation;
+    Future<Result<Bytes>> response;
+    bool is_change = false;
+    bool sent = false;
+  };
+
+  template <typename T>
+  static Task<Result<T>> decoded(Task<Result<Bytes>> request) {
+    const Result<Bytes> response = co_await request;
+    if (!response.ok()) co_return response.error();
+    std::optional<T> value = decode<T>(*response);
+    if (!value) co_return Error{Errc::kProtocol, "the coordinator sent a malformed reply"};
+    co_return std::move(*value);
+  }
+
+  [[nodiscard]] Lease::Verdict judge(const Sighting& sighting) const;
+  Task<Result<Bytes>> request(op::Operation operation, bool is_change);
+  Task<> hang_up_when_outdated();
+  Task<> converse(NodeId coordinator);
+  Task<std::optional<msg::FromCoordinator>> receive();
+  void take_reply(msg::Reply reply);
+  Task<> answer(msg::Demand demand);
+  void send(const msg::FromNode& message);
+  void send_request(std::uint64_t id, Pending& pending);
+
+  Heartbeat& heartbeat_;
+  Dial dial_;
+  Listener& listener_;
+  Lease lease_;
+  Incarnation incarnation_{};
+  Epoch epoch_{};  // The newest that this node has spoken to.
+  std::uint64_t attempt_ = 0;
+  std::unique_ptr<Channel> channel_;
+  bool attached_ = false;
+  std::uint64_t last_request_ = 0;
+  std::map<std::uint64_t, Pending> pending_;
+  Gate gate_;
+};
+
+}  // namespace covol

@@ -1,0 +1,48 @@
+#include "client/name_cache.h"
+
+namespace covol {
+namespace {
+
+constexpr std::size_t kMaxNames = 262144;
+
+}  // namespace
+
+std::optional<Attributes> NameCache::attributes(InodeId inode) const {
+  const auto found = attributes_.find(inode);
+  return found == attributes_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<InodeId> NameCache::lookup(InodeId directory, const std::string& name) const {
+  const auto names = directories_.find(directory);
+  if (names == directories_.end()) return std::nullopt;
+  const auto found = names->second.find(name);
+  return found == names->second.end() ? std::nullopt : std::optional(found->second);
+}
+
+void NameCache::learn(const msg::Reply& reply) {
+  for (const auto& [inode, attributes] : reply.inodes) {
+    if (attributes) {
+      attributes_[inode] = *attributes;
+    } else {
+      attributes_.erase(inode);
+    }
+  }
+  if ((names_learnt_ += reply.names.size()) > kMaxNames) {
+    directories_.clear();
+    names_learnt_ = 0;
+  }
+  for (const auto& [directory, name, inode] : reply.names) {
+    if (inode) {
+      directories_[directory][name] = *inode;
+    } else {
+      directories_.erase(directory);
+    }
+  }
+}
+
+void NameCache::forget(InodeId inode) {
+  attributes_.erase(inode);
+  directories_.erase(inode);
+}
+
+}  // namespace covol

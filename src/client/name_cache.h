@@ -1,0 +1,29 @@
+// The names and attributes that the coordinator lets this node remember. They are good only under
+// the lease. The coordinator bounds the number of inodes; this bounds the number of names.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "protocol/messages.h"
+
+namespace covol {
+
+class NameCache {
+ public:
+  [[nodiscard]] std::optional<Attributes> attributes(InodeId inode) const;
+  // Zero: known not to exist.
+  [[nodiscard]] std::optional<InodeId> lookup(InodeId directory, const std::string& name) const;
+
+  void learn(const msg::Reply& reply);
+  void forget(InodeId inode);
+  void clear() { *this = {}; }
+
+ private:
+  std::unordered_map<InodeId, Attributes> attributes_;
+  std::unordered_map<InodeId, std::unordered_map<std::string, InodeId>> directories_;
+  std::size_t names_learnt_ = 0;
+};
+
+}  // namespace covol

@@ -1,0 +1,33 @@
+#include "client/page_cache.h"
+
+namespace covol {
+
+Task<> PageCache::set_invalidator(CacheInvalidator* invalidator) {
+  invalidator_ = invalidator;
+  co_await gate_.drain();
+}
+
+void PageCache::invalidate(InodeId inode, Range blocks, std::function<void()> done) {
+  gate_.spawn(run(inode, blocks, std::move(done)));
+}
+
+Task<> PageCache::run(InodeId inode, Range blocks, std::function<void()> done) {
+  if (invalidator_ != nullptr) {
+    const auto entry = running_.emplace(inode, ++started_).first;
+    co_await invalidator_->invalidate(inode, blocks);
+    running_.erase(entry);
+    changed_.notify_all();
+  }
+  if (done) done();
+}
+
+Task<> PageCache::settle(InodeId inode) {
+  const std::pair last(inode, started_);
+  for (;;) {
+    const auto oldest = running_.lower_bound({inode, 0});
+    if (oldest == running_.end() || *oldest > last) co_return;
+    co_await changed_.wait();
+  }
+}
+
+}  // namespace covol

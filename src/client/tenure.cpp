@@ -1,0 +1,153 @@
+#include "client/tenure.h"
+
+namespace covol {
+namespace {
+
+constexpr Duration kTickInterval = std::chrono::milliseconds(250);
+// Keeps short the time for which acknowledged writes exist only in the array's volatile cache.
+constexpr Duration kFlushInterval = std::chrono::seconds(1);
+constexpr Duration kTidyInterval = std::chrono::seconds(5);
+
+}  // namespace
+
+Tenure::Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages)
+    : loop_(heartbeat.loop()),
+      gate_(loop_),
+      ended_(loop_),
+      link_(heartbeat, std::move(dial), *this),
+      disk_(heartbeat.lun(), link_.lease()),
+      allocator_(loop_, link_, gate_),
+      files_(loop_, link_, disk_, allocator_, pages, gate_),
+      io_(loop_, link_.lease(), disk_, files_, allocator_) {}
+
+Task<> Tenure::run() {
+  gate_.spawn(link_.run());
+  gate_.spawn(keep_house());
+  gate_.spawn(keep_flushing());
+  gate_.spawn(keep_pool_tidy());
+  co_await link_.lease().wait_until_ended();
+  ended_.set();
+  files_.abandon();
+  co_await gate_.drain();
+}
+
+Task<> Tenure::keep_house() {
+  while (!ended_.is_set()) {
+    files_.tick();
+    co_await ended_.wait_for(kTickInterval);
+  }
+}
+
+// Commits flush too, but they wait when there is no coordinator.
+Task<> Tenure::keep_flushing() {
+  while (!ended_.is_set()) {
+    const Status flushed = co_await disk_.flush();
+    if (!flushed.ok()) link_.lease().end("a flush failed: " + flushed.error().message);
+    co_await ended_.wait_for(kFlushInterval);
+  }
+}
+
+Task<> Tenure::keep_pool_tidy() {
+  while (!ended_.is_set()) {
+    const Status tidied = co_await allocator_.tidy();
+    if (!tidied.ok()) link_.lease().end("returning space failed: " + tidied.error().message);
+    co_await ended_.wait_for(kTidyInterval);
+  }
+}
+
+std::vector<msg::HeldFile> Tenure::start_over() {
+  names_.clear();
+  return files_.held();
+}
+
+Task<Result<msg::Answer>> Tenure::meet(msg::Wish wish) {
+  if (const auto* recall = std::get_if<msg::Recall>(&wish)) {
+    const Result<Range> released = co_await files_.recall(*recall);
+    if (!released.ok()) co_return released.error();
+    co_return msg::Answer{.released = *released};
+  }
+  if (const auto* probe = std::get_if<msg::Probe>(&wish)) co_return co_await meet(*probe);
+  if (const auto* forget = std::get_if<msg::Forget>(&wish)) {
+    for (const InodeId inode : forget->inodes) names_.forget(inode);
+  } else if (const auto* deleted = std::get_if<msg::Deleted>(&wish)) {
+    files_.close_when_idle(deleted->inode);
+  } else {
+    Status shed = co_await files_.close_idle_files();
+    if (shed.ok()) shed = co_await allocator_.shed();
+    if (!shed.ok()) co_return shed.error();
+  }
+  co_return msg::Answer{};
+}
+
+Task<Result<msg::Answer>> Tenure::meet(msg::Probe probe) {
+  const FileRef file = files_.find(probe.inode);
+  if (!file) co_return msg::Answer{};
+  // Another node takes an interest, and cannot cache the attributes while we may write.
+  files_.close_when_idle(probe.inode);
+  if (probe.commit_first) {
+    const Status committed = co_await files_.commit(file);
+    if (!committed.ok()) co_return committed.error();
+  }
+  co_return msg::Answer{.uncommitted = file->uncommitted_state()};
+}
+
+Task<Result<InodeId>> Tenure::lookup(InodeId directory, std::string name) {
+  if (link_.lease().is_open()) {
+    if (const std::optional<InodeId> cached = names_.lookup(directory, name)) co_return *cached;
+  }
+  op::Lookup request{directory, std::move(name)};
+  co_return co_await link_.call(std::move(request));
+}
+
+Task<Result<Attributes>> Tenure::attributes(InodeId inode) {
+  std::optional<Attributes> found;
+  if (link_.lease().is_open()) found = names_.attributes(inode);
+  if (!found) {
+    const op::GetAttributes request{inode};
+    const Result<Attributes> asked = co_await link_.call(request);
+    if (!asked.ok()) co_return asked;
+    found = *asked;
+  }
+  if (const FileRef file = files_.find(inode)) file->uncommitted_state().apply_to(*found);
+  co_return *found;
+}
+
+Task<Result<bool>> Tenure::grow(InodeId inode, std::uint64_t size_bytes) {
+  const FileRef file = files_.get(inode);
+  Result<bool> grown = co_await io_.grow(*file, size_bytes);
+  if (!grown.ok() || !*grown) co_return grown;
+  const Status committed = co_await files_.commit(file);
+  if (!committed.ok()) co_return Error{Errc::kOutcomeUnknown, committed.error().message};
+  co_return true;
+}
+
+Task<Result<Attributes>> Tenure::change_attributes(InodeId inode, AttributeChange change) {
+  for (;;) {
+    op::ChangeAttributes request{inode, change};
+    if (change.size_bytes) {
+      Result<Attributes> now = co_await attributes(inode);
+      if (!now.ok()) co_return now;
+      if (*change.size_bytes > now->size_bytes) {
+        const Result<bool> grown = co_await grow(inode, *change.size_bytes);
+        if (!grown.ok()) co_return grown.error();
+        if (*grown) request.change.size_bytes.reset();
+      }
+    }
+    Result<Attributes> changed = co_await link_.call(request);
+    // A conflict means that the file was truncated further meanwhile, and has to grow now.
+    if (!changed.is(Errc::kConflict)) co_return changed;
+  }
+}
+
+Task<Status> Tenure::sync(FileRef file, SyncScope scope) {
+  if (!file->readable.covers(Range::all())) {
+    const op::SyncWriters request{file->inode};
+    const Result<op::Done> others = co_await link_.call(request);
+    if (!others.ok()) co_return others.error();
+  }
+  // Overwrites need no coordinator to become durable.
+  if (scope == SyncScope::kData && !file->needs_commit_for_data()) co_return co_await disk_.flush();
+  co_return co_await files_.commit(file);
+}
+
+}  // namespace covol

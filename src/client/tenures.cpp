@@ -1,0 +1,53 @@
+#include "client/tenures.h"
+
+#include "base/log.h"
+
+namespace covol {
+
+Tenures::Use::Use(Tenures& tenures, std::shared_ptr<Tenure> tenure)
+    : tenures_(&tenures), tenure_(std::move(tenure)) {
+  ++tenures_->users_;
+}
+
+Tenures::Use::~Use() {
+  if (tenure_ && --tenures_->users_ == 0) tenures_->changed_.notify_all();
+}
+
+Task<> Tenures::run(Heartbeat& heartbeat, Dial dial, PageCache& pages) {
+  while (!closed_ && heartbeat.health().ok()) {
+    const auto tenure = std::make_shared<Tenure>(heartbeat, dial, pages);
+    current_ = tenure;
+    changed_.notify_all();
+    co_await tenure->run();
+    while (users_ > 0) co_await changed_.wait();
+    // A last user may have started a refill.
+    co_await tenure->drain();
+    current_.reset();
+
+    // None of its writes is in doubt, as a write ends only once it is settled or the Lun stops.
+    const Incarnation incarnation = tenure->link().incarnation();
+    if (incarnation != Incarnation{}) heartbeat.set_retired(incarnation);
+    heartbeat.set_incarnation({});
+    heartbeat.hurry();
+    if (!closed_) {
+      log::warning("{}: {}; files that were open for writing now give errors", name_,
+                   tenure->link().lease().standing().error().message);
+    }
+  }
+  close();
+}
+
+void Tenures::close() {
+  closed_ = true;
+  changed_.notify_all();
+}
+
+Task<Result<Tenures::Use>> Tenures::enter() {
+  while (!closed_ && !(current_ && current_->link().lease().standing().ok())) {
+    co_await changed_.wait();
+  }
+  if (closed_) co_return Error{Errc::kStopped, "the volume has stopped on this node"};
+  co_return Use(*this, current_);
+}
+
+}  // namespace covol

@@ -1,0 +1,59 @@
+// The succession of a node's incarnations on one volume. When one ends, this waits for its last
+// users and asks for the next.
+#pragma once
+
+#include "client/tenure.h"
+
+namespace covol {
+
+class Tenures {
+ public:
+  // While one of these lives, the tenure does not count as finished.
+  class Use {
+   public:
+    Use(Tenures& tenures, std::shared_ptr<Tenure> tenure);
+    Use(Use&&) = default;
+    Use& operator=(Use&&) = delete;
+    ~Use();
+    Tenure& operator*() const { return *tenure_; }
+    Tenure* operator->() const { return tenure_.get(); }
+    [[nodiscard]] const std::shared_ptr<Tenure>& shared() const { return tenure_; }
+
+   private:
+    Tenures* tenures_;
+    std::shared_ptr<Tenure> tenure_;
+  };
+
+  Tenures(Loop& loop, std::string volume_name) : name_(std::move(volume_name)), changed_(loop) {}
+
+  // Until close(), or until the heartbeat ends.
+  Task<> run(Heartbeat& heartbeat, Dial dial, PageCache& pages);
+  // Makes enter() fail, for good.
+  void close();
+  [[nodiscard]] bool closed() const { return closed_; }
+
+  // Waits for a tenure that has not ended.
+  Task<Result<Use>> enter();
+  // Null between tenures.
+  [[nodiscard]] const std::shared_ptr<Tenure>& current() const { return current_; }
+
+  // Runs `action` in the current tenure, and again in the next if it fails with kFenced.
+  template <typename Action>
+  std::invoke_result_t<Action, Tenure&> retrying(Action action) {
+    for (;;) {
+      const Result<Use> tenure = co_await enter();
+      if (!tenure.ok()) co_return tenure.error();
+      auto result = co_await action(**tenure);
+      if (!result.is(Errc::kFenced)) co_return result;
+    }
+  }
+
+ private:
+  std::string name_;
+  std::shared_ptr<Tenure> current_;
+  std::size_t users_ = 0;
+  bool closed_ = false;
+  Condition changed_;
+};
+
+}  // namespace covol

@@ -1,0 +1,151 @@
+// The client's life, and its calls on names and attributes. Handles are in volume_client_files.cpp.
+#include "client/volume_client.h"
+
+#include "base/log.h"
+
+namespace covol {
+namespace {
+
+Task<Status> without_value(Task<Result<op::Done>> call) {
+  const Result<op::Done> done = co_await call;
+  co_return status_of(done);
+}
+
+Task<Result<Attributes>> attributes_of(Task<Result<op::Created>> call) {
+  const Result<op::Created> created = co_await call;
+  if (!created.ok()) co_return created.error();
+  co_return created->attributes;
+}
+
+}  // namespace
+
+VolumeClient::VolumeClient(Loop& loop, std::string volume_name)
+    : loop_(loop),
+      name_(std::move(volume_name)),
+      gate_(loop),
+      pages_(loop),
+      tenures_(loop, name_),
+      root_(loop, gate_, {.inode = kRootInode, .mode = kTypeDirectory | 0755, .links = 2}),
+      space_(loop, gate_, {}) {}
+
+Task<> VolumeClient::run(Heartbeat& heartbeat, Dial dial) {
+  return tenures_.run(heartbeat, std::move(dial), pages_);
+}
+
+Task<> VolumeClient::commit_everything(std::shared_ptr<Tenure> tenure, Future<Status> outcome) {
+  outcome.set(co_await tenure->files().commit_all());
+}
+
+Task<> VolumeClient::stop(Duration patience) {
+  tenures_.close();
+  const std::shared_ptr<Tenure> tenure = tenures_.current();
+  if (!tenure) co_return;
+  const Future<Status> outcome(loop_);
+  gate_.spawn(commit_everything(tenure, outcome));
+  const std::optional<Status> committed = co_await outcome.get_within(patience);
+  if (!committed || !committed->ok()) {
+    log::warning("{}: stopping without committing the latest writes; those not synced may be lost",
+                 name_);
+  }
+  tenure->link().lease().end("the volume has stopped on this node");
+}
+
+const Link* VolumeClient::current_link() const {
+  return tenures_.current() ? &tenures_.current()->link() : nullptr;
+}
+
+Task<> VolumeClient::set_invalidator(CacheInvalidator* invalidator) {
+  return pages_.set_invalidator(invalidator);
+}
+
+template <typename Op>
+Task<Result<typename Op::Response>> VolumeClient::call(Op operation) {
+  return tenures_.retrying(
+      [request = std::move(operation)](Tenure& tenure) { return tenure.link().call(request); });
+}
+
+Task<Result<Attributes>> VolumeClient::current_attributes(InodeId inode) {
+  const auto ask = [inode](Tenure& tenure) { return tenure.attributes(inode); };
+  Result<Attributes> found = co_await tenures_.retrying(ask);
+  co_await pages_.settle(inode);
+  co_return found;
+}
+
+Task<Result<Attributes>> VolumeClient::attributes(InodeId inode) {
+  if (inode != kRootInode) co_return co_await current_attributes(inode);
+  co_return co_await root_.get(current_attributes(inode));
+}
+
+// The catalog's attributes lack what writers have yet to commit.
+Task<Result<Attributes>> VolumeClient::refreshed(Task<Result<Attributes>> change) {
+  Result<Attributes> changed = co_await change;
+  if (!changed.ok()) co_return changed;
+  Result<Attributes> current = co_await current_attributes(changed->inode);
+  co_return current.ok() ? current : changed;
+}
+
+Task<Result<Attributes>> VolumeClient::lookup(InodeId directory, std::string name) {
+  const auto ask = [&](Tenure& tenure) { return tenure.lookup(directory, name); };
+  InodeId vanished{};
+  for (;;) {
+    const Result<InodeId> inode = co_await tenures_.retrying(ask);
+    if (!inode.ok()) co_return inode.error();
+    if (*inode == InodeId{}) co_return Error{Errc::kNotFound, "there is no such name"};
+    Result<Attributes> found = co_await current_attributes(*inode);
+    // Deleted in between; the name may lead to another file by now.
+    if (!found.is(Errc::kStale) || std::exchange(vanished, *inode) == *inode) co_return found;
+  }
+}
+
+Task<Result<Attributes>> VolumeClient::change_attributes(InodeId inode, AttributeChange change) {
+  return refreshed(
+      tenures_.retrying([=](Tenure& tenure) { return tenure.change_attributes(inode, change); }));
+}
+
+Task<Result<Attributes>> VolumeClient::create(InodeId directory, std::string name, NewInode inode) {
+  return attributes_of(call(op::Create{directory, std::move(name), std::move(inode)}));
+}
+
+Task<Result<Attributes>> VolumeClient::link(InodeId inode, InodeId directory, std::string name) {
+  return refreshed(call(op::Link{inode, directory, std::move(name)}));
+}
+
+Task<Status> VolumeClient::unlink(InodeId directory, std::string name) {
+  return without_value(call(op::Remove{directory, std::move(name), false}));
+}
+
+Task<Status> VolumeClient::remove_directory(InodeId directory, std::string name) {
+  return without_value(call(op::Remove{directory, std::move(name), true}));
+}
+
+Task<Status> VolumeClient::rename(InodeId from_directory, std::string from_name,
+                                  InodeId to_directory, std::string to_name, RenameMode mode) {
+  return without_value(call(
+      op::Rename{from_directory, std::move(from_name), to_directory, std::move(to_name), mode}));
+}
+
+Task<Result<std::string>> VolumeClient::read_symlink(InodeId inode) {
+  return call(op::ReadSymlink{inode});
+}
+
+Task<Result<std::vector<DirectoryEntry>>> VolumeClient::list(InodeId directory,
+                                                             std::uint64_t cookie) {
+  return call(op::List{directory, cookie});
+}
+
+Task<SpaceUsage> VolumeClient::space() { return space_.get(call(op::GetSpace{})); }
+
+Task<Result<std::vector<Extent>>> VolumeClient::extents(InodeId inode, std::uint64_t first_block) {
+  return call(op::GetExtents{inode, first_block});
+}
+
+Task<Result<StoredRecord>> VolumeClient::read_record(std::string key) {
+  return call(op::ReadRecord{std::move(key)});
+}
+
+Task<Status> VolumeClient::write_record(std::string key, std::uint64_t expected_version,
+                                        Bytes value) {
+  return without_value(call(op::WriteRecord{std::move(key), expected_version, std::move(value)}));
+}
+
+}  // namespace covol

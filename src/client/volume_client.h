@@ -1,0 +1,87 @@
+// The Client of a real volume. It outlives evictions: calls wait for the next incarnation, handles
+// that only read carry on in it, and handles that could write fail for good.
+#pragma once
+
+#include <unordered_map>
+
+#include "client/last_known.h"
+#include "client/tenures.h"
+
+namespace covol {
+
+class VolumeClient final : public Client {
+ public:
+  VolumeClient(Loop& loop, std::string volume_name);
+
+  // Joins the volume and stays in it until stop().
+  Task<> run(Heartbeat& heartbeat, Dial dial);
+  // Refuses new calls, commits for at most `patience`, then ends the incarnation.
+  Task<> stop(Duration patience);
+  // After stop(), with the Lun stopped if need be: waits for the last background task.
+  Task<> drain() { return gate_.drain(); }
+
+  // Null between incarnations.
+  [[nodiscard]] const Link* current_link() const;
+  [[nodiscard]] Duration read_latency() const { return read_latency_; }
+
+  Task<> set_invalidator(CacheInvalidator* invalidator) override;
+  Task<Result<Attributes>> lookup(InodeId directory, std::string name) override;
+  Task<Result<Attributes>> attributes(InodeId inode) override;
+  Task<Result<Attributes>> change_attributes(InodeId inode, AttributeChange change) override;
+  Task<Result<Attributes>> create(InodeId directory, std::string name, NewInode inode) override;
+  Task<Result<Attributes>> link(InodeId inode, InodeId directory, std::string name) override;
+  Task<Status> unlink(InodeId directory, std::string name) override;
+  Task<Status> remove_directory(InodeId directory, std::string name) override;
+  Task<Status> rename(InodeId from_directory, std::string from_name, InodeId to_directory,
+                      std::string to_name, RenameMode mode) override;
+  Task<Result<std::string>> read_symlink(InodeId inode) override;
+  Task<Result<std::vector<DirectoryEntry>>> list(InodeId directory, std::uint64_t cookie) override;
+  Task<Result<OpenedFile>> open(InodeId inode, OpenMode mode) override;
+  Task<Result<CreatedFile>> create_and_open(InodeId directory, std::string name, NewInode inode,
+                                            OpenMode mode) override;
+  Task<Result<std::size_t>> read(HandleId handle, std::uint64_t offset, ByteSpan data) override;
+  Task<Status> write(HandleId handle, std::uint64_t offset, ByteView data) override;
+  Task<Status> append(HandleId handle, ByteView data) override;
+  Task<Status> sync(HandleId handle, SyncScope scope) override;
+  void close(HandleId handle) override;
+  Task<SpaceUsage> space() override;
+  Task<Result<std::vector<Extent>>> extents(InodeId inode, std::uint64_t first_block) override;
+  Task<Result<StoredRecord>> read_record(std::string key) override;
+  Task<Status> write_record(std::string key, std::uint64_t expected_version, Bytes value) override;
+
+ private:
+  struct Handle {
+    OpenMode mode;
+    std::shared_ptr<Tenure> tenure;
+    FileRef file;
+  };
+  struct Access {
+    Tenures::Use tenure;
+    FileRef file;
+    OpenMode mode;
+  };
+
+  template <typename Op>
+  Task<Result<typename Op::Response>> call(Op operation);
+  Task<Result<Attributes>> current_attributes(InodeId inode);
+  Task<Result<Attributes>> refreshed(Task<Result<Attributes>> change);
+  OpenedFile add_handle(FileRef file, OpenMode mode);
+  Task<Result<OpenedFile>> open_in(Tenure& tenure, InodeId inode, OpenMode mode);
+  Task<Result<CreatedFile>> create_in(Tenure& tenure, op::Create request, OpenMode mode);
+  Task<Result<Access>> access(HandleId handle);
+  Task<Status> write_at(HandleId handle, std::optional<std::uint64_t> offset, ByteView data);
+  Task<> commit_everything(std::shared_ptr<Tenure> tenure, Future<Status> outcome);
+
+  Loop& loop_;
+  std::string name_;
+  Gate gate_;
+  PageCache pages_;
+  Tenures tenures_;
+  LastKnown<Attributes> root_;
+  LastKnown<SpaceUsage> space_;
+  std::unordered_map<HandleId, Handle> handles_;
+  std::uint64_t last_handle_ = 0;
+  Duration read_latency_{};
+};
+
+}  // namespace covol

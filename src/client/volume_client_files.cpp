@@ -1,0 +1,120 @@
+// The client's calls on handles.
+#include "client/volume_client.h"
+
+namespace covol {
+namespace {
+
+// Each read moves the average latency this share of the way.
+constexpr int kLatencyWeight = 64;
+
+op::Access access_for(OpenMode mode) {
+  return mode.writable ? op::Access::kWrite : op::Access::kRead;
+}
+
+}  // namespace
+
+OpenedFile VolumeClient::add_handle(FileRef file, OpenMode mode) {
+  const OpenedFile opened{HandleId{++last_handle_}, file->maybe_cached};
+  file->maybe_cached = file->maybe_cached || mode.cached;
+  handles_.emplace(opened.handle, Handle{mode, tenures_.current(), std::move(file)});
+  return opened;
+}
+
+Task<Result<OpenedFile>> VolumeClient::open_in(Tenure& tenure, InodeId inode, OpenMode mode) {
+  FileRef file = tenure.files().get(inode);
+  const Status opened = co_await tenure.files().open(*file, access_for(mode));
+  if (!opened.ok()) co_return opened.error();
+  co_return add_handle(std::move(file), mode);
+}
+
+Task<Result<OpenedFile>> VolumeClient::open(InodeId inode, OpenMode mode) {
+  return tenures_.retrying([=, this](Tenure& tenure) { return open_in(tenure, inode, mode); });
+}
+
+Task<Result<CreatedFile>> VolumeClient::create_in(Tenure& tenure, op::Create request,
+                                                  OpenMode mode) {
+  const Result<op::Created> created = co_await tenure.link().call(std::move(request));
+  if (!created.ok()) co_return created.error();
+  const InodeId inode = created->attributes.inode;
+  if (created->granted) {
+    tenure.files().get(inode)->accept({op::Access::kWrite, Range::all(), Range::all()});
+  }
+  const Result<OpenedFile> opened = co_await open_in(tenure, inode, mode);
+  // The file exists, so this must not be tried again.
+  if (opened.is(Errc::kFenced)) co_return Error{Errc::kOutcomeUnknown, opened.error().message};
+  if (!opened.ok()) co_return opened.error();
+  co_return CreatedFile{created->attributes, *opened};
+}
+
+Task<Result<CreatedFile>> VolumeClient::create_and_open(InodeId directory, std::string name,
+                                                        NewInode inode, OpenMode mode) {
+  inode.mode = kTypeRegular | (inode.mode & kPermissionBits);
+  const op::Create request{directory, std::move(name), std::move(inode), true};
+  return tenures_.retrying([=, this](Tenure& tenure) { return create_in(tenure, request, mode); });
+}
+
+void VolumeClient::close(HandleId handle) { handles_.erase(handle); }
+
+// A handle from an earlier incarnation moves to the present one, unless it could write: its owner
+// may since have been replaced by a process on another node.
+Task<Result<VolumeClient::Access>> VolumeClient::access(HandleId handle) {
+  for (;;) {
+    const auto found = handles_.find(handle);
+    if (found == handles_.end()) co_return Error{Errc::kBadHandle, "the file is not open"};
+    Handle& it = found->second;
+    const Status& standing = it.tenure->link().lease().standing();
+    if (standing.ok() && !tenures_.closed()) {
+      co_return Access{Tenures::Use(tenures_, it.tenure), it.file, it.mode};
+    }
+    if (!standing.ok() && it.mode.writable) co_return standing.error();
+
+    const Result<OpenedFile> reopened = co_await open(it.file->inode, it.mode);
+    if (!reopened.ok()) co_return reopened.error();
+    Handle replacement = std::move(handles_.extract(reopened->handle).mapped());
+    if (handles_.contains(handle)) handles_[handle] = std::move(replacement);
+  }
+}
+
+Task<Result<std::size_t>> VolumeClient::read(HandleId handle, std::uint64_t offset, ByteSpan data) {
+  const TimePoint started = loop_.now();
+  for (;;) {
+    const Result<Access> it = co_await access(handle);
+    if (!it.ok()) co_return it.error();
+    Result<std::size_t> read = co_await it->tenure->io().read(*it->file, offset, data);
+    if (read.is(Errc::kFenced)) continue;
+    const Duration took = loop_.now() - started;
+    read_latency_ += (took - read_latency_) / (read_latency_ == Duration{} ? 1 : kLatencyWeight);
+    co_return read;
+  }
+}
+
+Task<Status> VolumeClient::write_at(HandleId handle, std::optional<std::uint64_t> offset,
+                                    ByteView data) {
+  const Result<Access> it = co_await access(handle);
+  if (!it.ok()) co_return it.error();
+  if (!it->mode.writable) co_return Error{Errc::kBadHandle, "the file is not open for writing"};
+  const Result<std::uint64_t> start = co_await it->tenure->io().write(*it->file, offset, data);
+  if (!start.ok()) co_return start.error();
+  // The last commit may have begun without this write.
+  if (tenures_.closed()) co_return Error{Errc::kStopped, "the volume has stopped on this node"};
+  if (it->file->maybe_cached && !it->mode.cached) {
+    pages_.invalidate(it->file->inode, {*start / kBlockBytes, blocks_for(*start + data.size())});
+  }
+  co_return Status{};
+}
+
+Task<Status> VolumeClient::write(HandleId handle, std::uint64_t offset, ByteView data) {
+  return write_at(handle, offset, data);
+}
+
+Task<Status> VolumeClient::append(HandleId handle, ByteView data) {
+  return write_at(handle, std::nullopt, data);
+}
+
+Task<Status> VolumeClient::sync(HandleId handle, SyncScope scope) {
+  const Result<Access> it = co_await access(handle);
+  if (!it.ok()) co_return it.error();
+  co_return co_await it->tenure->sync(it->file, scope);
+}
+
+}  // namespace covol
