@@ -1,0 +1,1 @@
+covol_library(tools PUBLIC covol_format PRIVATE covol_catalog)

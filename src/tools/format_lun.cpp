@@ -1,0 +1,198 @@
+#include "tools/format_lun.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "base/text.h"
+#include "catalog/schema.h"
+#include "format/layout.h"
+#include "format/roster.h"
+#include "lun/lun.h"
+#include "lun/probe.h"
+#include "tools/survey.h"
+
+namespace covol {
+namespace {
+
+// The Lun waits for an absent array for ever; an administrator does not.
+constexpr Duration kFormatLimit = std::chrono::seconds(60);
+// Other software keeps signatures at the end of a disk too.
+constexpr std::uint64_t kWipedTailBytes = kMiB;
+
+constexpr std::string_view kRemedy =
+    "check that it is the right LUN and that nothing uses it, then add --force to erase it";
+
+// What the checks saw, and formatting therefore may replace.
+struct Findings {
+  LunInfo lun;
+  std::optional<Reservation> reservation;
+};
+
+std::string describe_key(const FormatRequest& request, ReservationKey key) {
+  const std::optional<NodeId> node = node_of_key(request.cluster, key);
+  return node ? fmt::format("node {} of this cluster, which may be formatting it", raw(*node))
+              : fmt::format("a foreign initiator, with key {}", to_string(key));
+}
+
+Error refusal(const std::string& cause) {
+  return {Errc::kRefused, fmt::format("the LUN {}; {}", cause, kRemedy)};
+}
+
+Task<Result<Findings>> inspect(Loop& loop, PathSource& paths, const FormatRequest& request) {
+  const Result<std::unique_ptr<LunProbe>> opened =
+      co_await LunProbe::open(loop, paths, request.lun_id);
+  if (!opened.ok()) co_return opened.error();
+  LunProbe& probe = **opened;
+  if (probe.info().size_bytes < layout::kMinLunBytes) {
+    co_return Error{
+        Errc::kRefused,
+        fmt::format("the LUN is too small: it has {}, and a volume needs at least {}; "
+                    "grow it on the array",
+                    format_size(probe.info().size_bytes), format_size(layout::kMinLunBytes))};
+  }
+  const Result<std::optional<Reservation>> reservation = co_await probe.reservation();
+  if (!reservation.ok()) co_return reservation.error();
+  const Findings findings{probe.info(), *reservation};
+  if (request.force) co_return findings;
+
+  // An exclusive reservation keeps us from reading, and is reason enough to refuse.
+  const Result<Survey> survey = co_await survey_lun(loop, probe, probe.info().size_bytes);
+  const ReservationKey own = reservation_key(request.cluster, request.self);
+  const std::optional<Reservation>& held = *reservation;
+  if (survey.ok() && !survey->contents.empty()) co_return refusal("holds " + survey->contents);
+  if (held && held->holder != own) {
+    co_return refusal("has a reservation held by " + describe_key(request, held->holder));
+  }
+  if (!survey.ok()) co_return survey.error();
+  const Result<std::vector<ReservationKey>> keys = co_await probe.keys();
+  if (!keys.ok()) co_return keys.error();
+  for (const ReservationKey key : *keys) {
+    if (!node_of_key(request.cluster, key)) {
+      co_return refusal("has a reservation key registered by " + describe_key(request, key));
+    }
+  }
+  co_return findings;
+}
+
+// The LUN, for as long as the connection on which we saw ourselves holding it is unbroken.
+class SeizedDisk final : public Disk, private WriteGuard {
+ public:
+  explicit SeizedDisk(Lun& lun) : lun_(lun) {}
+
+  // Takes the reservation, if it is still as the checks saw it.
+  Task<Status> seize(std::optional<Reservation> expected) {
+    const Reservation ours{lun_.key(), Reservation::kWriteExclusiveRegistrantsOnly};
+    for (;;) {
+      const Result<std::optional<Reservation>> found = co_await lun_.reservation();
+      if (!found.ok()) co_return found.error();
+      generation_ = lun_.generation();
+      if (*found == ours && lun_.settled()) co_return Status{};
+      if (*found != ours && *found != expected) co_return interference();
+      Status taken;
+      if (*found != ours) {
+        Task<Status> attempt =
+            expected ? lun_.preempt(expected->holder, generation_) : lun_.reserve(generation_);
+        taken = co_await attempt;
+      }
+      if (taken.is(Errc::kStopped)) co_return taken;
+      if (!taken.ok() || !lun_.settled()) co_await lun_.changed().wait_for(kRetryDelay);
+    }
+  }
+
+  // Ends the writes of everybody else, whose keys are gone afterwards.
+  Task<Status> fence_others() {
+    const Result<std::vector<ReservationKey>> keys = co_await lun_.keys();
+    if (!keys.ok()) co_return keys.error();
+    std::set<ReservationKey> others(keys->begin(), keys->end());
+    others.erase(lun_.key());
+    for (const ReservationKey key : others) {
+      Status fenced = co_await lun_.preempt(key, generation_);
+      if (!fenced.ok()) co_return fenced;
+    }
+    co_return co_await lun_.barrier();
+  }
+
+  Task<Status> read(DiskOffset offset, ByteSpan data) override { return lun_.read(offset, data); }
+  Task<Status> write(DiskOffset offset, ByteView data) override {
+    co_return co_await lun_.write(offset, std::span(&data, 1), *this);
+  }
+  Task<Status> flush() override {
+    Status flushed = co_await lun_.flush();
+    co_return flushed.ok() && !is_open() ? interference() : flushed;
+  }
+
+ private:
+  static constexpr Duration kRetryDelay = std::chrono::milliseconds(100);
+
+  static Status interference() {
+    return Error{
+        Errc::kConflict,
+        "the connection broke, or another host took the LUN, while it was being formatted; "
+        "look at it with `covol lun list` and try again"};
+  }
+  [[nodiscard]] bool is_open() const override { return lun_.generation() == generation_; }
+  Task<Status> wait_until_open() override { co_return is_open() ? Status{} : interference(); }
+
+  Lun& lun_;
+  std::uint64_t generation_ = 0;
+};
+
+Task<Status> write_volume(Loop& loop, Lun& lun, const FormatRequest& request,
+                          const Findings& findings) {
+  SeizedDisk disk(lun);
+  const std::uint64_t size_bytes = findings.lun.size_bytes;
+  const Bytes zeros(raw(offset_of_block(layout::kFirstBlock)));
+  const DiskOffset tail{size_bytes - kWipedTailBytes};
+  Status status = co_await disk.seize(findings.reservation);
+  if (status.ok()) status = co_await disk.write(DiskOffset{0}, zeros);
+  // After the wipe, so that a node of an earlier volume that registers again finds no roster.
+  if (status.ok()) status = co_await disk.fence_others();
+  if (status.ok()) status = co_await disk.write(tail, ByteView(zeros).first(kWipedTailBytes));
+
+  const WallTime now = loop.wall_time();
+  const Roster nobody;
+  MirrorState unwritten;
+  Label label{.volume = request.volume,
+              .cluster = request.cluster,
+              .lun_id = findings.lun.id,
+              .name = request.volume_name,
+              .created = now};
+  if (status.ok()) {
+    status = co_await write_empty_catalog(disk, request.volume, size_bytes, FileTime::from(now));
+  }
+  if (status.ok()) status = co_await write_roster(disk, request.volume, unwritten, nobody);
+  // Last: a LUN with a label is a whole volume.
+  if (status.ok()) status = co_await write_label(disk, std::move(label));
+  co_return status;
+}
+
+Task<> stop_when_late(Lun& lun, Event& finished) {
+  co_await finished.wait_for(kFormatLimit);
+  co_await lun.stop();
+}
+
+}  // namespace
+
+Task<Status> format_lun(Loop& loop, PathSource& paths, FormatRequest request) {
+  const Result<Findings> findings = co_await inspect(loop, paths, request);
+  if (!findings.ok()) co_return findings.error();
+
+  Lun lun(loop, paths, findings->lun, reservation_key(request.cluster, request.self));
+  lun.start();
+  Event finished(loop);
+  Gate gate(loop);
+  gate.spawn(stop_when_late(lun, finished));
+  Status written = co_await write_volume(loop, lun, request, *findings);
+  if (!written.ok()) co_await lun.unregister();
+  finished.set();
+  co_await gate.drain();
+  if (written.is(Errc::kStopped)) {
+    co_return Error{Errc::kTimedOut,
+                    "the array did not answer, or did not accept this node's reservation, within a "
+                    "minute; check that it supports SCSI-3 persistent reservations, and try again"};
+  }
+  co_return written;
+}
+
+}  // namespace covol

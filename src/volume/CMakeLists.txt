@@ -1,0 +1,1 @@
+covol_library(volume PUBLIC covol_client PRIVATE covol_coordinator)

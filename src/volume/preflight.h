@@ -1,0 +1,18 @@
+// What a node makes sure of before it registers on a LUN. It changes nothing there.
+#pragma once
+
+#include "format/slot.h"
+#include "volume/volume.h"
+
+namespace covol {
+
+struct Preflight {
+  LunInfo lun;
+  Slot own_slot;
+};
+
+// Fails unless the LUN holds this very volume, in a format that we know, and no other process is
+// writing this node's heartbeat slot.
+Task<Result<Preflight>> run_preflight(Loop& loop, PathSource& paths, const VolumeConfig& config);
+
+}  // namespace covol
