@@ -177,6 +177,7 @@ void Connection::lose(const ScsiPath& session, const Error& cause) {
     if (path.session.get() != &session) continue;
     std::exchange(path.session, nullptr)->close();
     path.login_due = true;
+    session_lost_ = true;
     if (volatile_cache_) ++cache_losses_;
     set_problem(index, cause.message);
     break_connection();

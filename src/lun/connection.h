@@ -105,7 +105,8 @@ class Connection {
 
   bool ready_ = false;
   bool in_doubt_ = false;
-  bool disturbed_ = false;  // Something broke since registering last began.
+  bool disturbed_ = false;     // Something broke since registering last began.
+  bool session_lost_ = false;  // Since it last was ready.
   bool looked_for_predecessor_ = false;
   bool volatile_cache_ = true;
   bool leaving_ = false;

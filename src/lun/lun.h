@@ -5,8 +5,8 @@
 // connection: generation() rises at once, nothing new is sent, and the Lun registers again:
 //   1. Let the commands on healthy sessions finish.
 //   2. Log in again on the lost paths, which ends their old sessions.
-//   3. Register on each path. If writes are in doubt or old registrations of the key linger,
-//      PREEMPT the node's own key, and register again where that removed it.
+//   3. Register on each path. If writes are in doubt, a session was lost or old registrations of
+//      the key linger, PREEMPT the node's own key, and register again where that removed it.
 //   4. For writes in doubt, run the barrier. That settles them only if a reservation existed at
 //      step 3. Otherwise the Lun is ready but not settled, and starts again once there is one.
 // Being registered again gives no right to write: each write asks its guard, and a guard opens only

@@ -117,6 +117,7 @@ Task<> Connection::register_again() {
     paths_[index].failures = 0;
     set_problem(index, "");
   }
+  session_lost_ = false;
   ready_ = true;
   changed_.notify_all();
 }
@@ -129,7 +130,7 @@ Task<Status> Connection::run_steps(Registering& registering) {
     in_doubt_ = *inherited > 0;
     if (in_doubt_) changed_.notify_all();
   }
-  Status registered = co_await registering.register_only_these(in_doubt_);
+  Status registered = co_await registering.register_only_these(in_doubt_ || session_lost_);
   if (!registered.ok()) co_return registered;
   const Result<bool> may_be_volatile = co_await registering.cache_may_be_volatile();
   if (may_be_volatile.ok()) volatile_cache_ = *may_be_volatile;

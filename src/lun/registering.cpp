@@ -19,9 +19,9 @@ Task<Result<std::size_t>> Registering::count_registrations() {
   co_return static_cast<std::size_t>(std::count(keys->begin(), keys->end(), key_));
 }
 
-Task<Status> Registering::register_only_these(bool writes_in_doubt) {
+Task<Status> Registering::register_only_these(bool must_fence) {
   Result<std::size_t> count = co_await register_and_count();
-  if (count.ok() && (*count > sessions_.size() || writes_in_doubt)) {
+  if (count.ok() && (*count > sessions_.size() || must_fence)) {
     // Only a PREEMPT reaches the registration of a session that is gone. It moves the key's
     // reservation to the session that sends it, with no gap in which anybody could write.
     const scsi::ReserveOutRequest request(scsi::ReserveOut::kPreempt, key_, key_);

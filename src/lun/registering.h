@@ -18,9 +18,10 @@ class Registering {
 
   // How often the target lists the key.
   Task<Result<std::size_t>> count_registrations();
-  // A reservation that the key holds stays with it throughout. kConflict: somebody preempted the
-  // key meanwhile, or the sessions lead to different LUNs.
-  Task<Status> register_only_these(bool writes_in_doubt);
+  // Fences old sessions if told to, or if it finds their registrations. A reservation that the key
+  // holds stays with it throughout. kConflict: somebody preempted the key meanwhile, or the
+  // sessions lead to different LUNs.
+  Task<Status> register_only_these(bool must_fence);
   Task<Result<bool>> cache_may_be_volatile();
   // Does nothing if the key holds the reservation.
   Task<Status> unregister();

@@ -8,8 +8,6 @@
 namespace covol::test {
 namespace {
 
-using namespace std::chrono_literals;
-
 const std::string kSecret = "initiator-secret-1";
 const std::string kTargetSecret = "target-secret-22";
 
@@ -147,8 +145,8 @@ TEST_CASE_METHOD(Site, "a redirected login is followed") {
   CHECK(found.luns[0].info.id == id);
 }
 
-Task<> until_problem(Loop& loop, Lun& lun) {
-  while (!lun.ready() && lun.paths().at(0).problem.empty()) co_await sleep(loop, 5ms);
+Task<> until_problem(Loop& loop, Lun& lun, std::string words) {
+  while (!lun.ready() && !contains(lun.paths().at(0).problem, words)) co_await yield(loop);
 }
 
 TEST_CASE_METHOD(Site, "two LUNs with one id are not taken for two paths to one") {
@@ -159,9 +157,14 @@ TEST_CASE_METHOD(Site, "two LUNs with one id are not taken for two paths to one"
   const auto source = iscsi::make_path_source(loop, initiator, id);
   Lun lun(loop, *source, discover().luns.at(0).info, ReservationKey{0xa});
   lun.start();
-  loop.run_until_done(until_problem(loop, lun));
+  loop.run_until_done(until_problem(loop, lun, "different LUNs with one id"));
   CHECK_FALSE(lun.ready());
-  CHECK(contains(lun.paths().at(0).problem, "different LUNs with one id"));
+
+  // The lost session's registration must not pass for the other path's.
+  tgtd.drop_sessions(initiator.name);
+  loop.run_until_done(until_problem(loop, lun, "lost"));
+  loop.run_until_done(until_problem(loop, lun, "different LUNs with one id"));
+  CHECK_FALSE(lun.ready());
   loop.run_until_done(lun.stop());
 }
 

@@ -71,9 +71,35 @@ TEST_CASE("many writes in flight survive resets") {
   }
   tasks.push_back(node.lun.barrier());
   tasks.push_back(other.lun.barrier());
-  REQUIRE_OK(array->run(run_all(array->loop(), std::move(tasks))));
+  const Status status = array->run(run_all(array->loop(), std::move(tasks)));
+  REQUIRE_OK(status);
   CHECK(reads_back(other, DiskOffset{0}, data));
   CHECK(node.lun.generation() == generation);
+}
+
+TEST_CASE("transfers that are cut off half-way are repeated") {
+  ON_BOTH_TARGETS();
+  Member node(*array, "a", kKeyA, 2);
+  REQUIRE_OK(node.reserve());
+  const Bytes data = pattern(24 * kMiB, 1);
+  Gate gate(array->loop());
+  const auto interrupt = [&] {
+    const std::uint64_t generation = node.lun.generation();
+    // Enough to fill the sockets, and too little to finish.
+    for (int turn = 0; turn < 2; ++turn) array->run_to_end(yield(array->loop()));
+    array->drop_sessions("a");
+    array->run_to_end(gate.drain());
+    CHECK(node.lun.generation() > generation);
+  };
+
+  std::optional<Status> written;
+  gate.spawn(store_outcome(write_bytes(node.lun, kSpot, data, node.guard), written));
+  interrupt();
+  REQUIRE_OK(written.value());
+  std::optional<Result<Bytes>> read;
+  gate.spawn(store_outcome(read_bytes(node.lun, kSpot, data.size()), read));
+  interrupt();
+  CHECK((value_of(std::move(read.value())) == data));
 }
 
 TEST_CASE("a holder that loses its sessions keeps the reservation, and no old key lingers") {
