@@ -9,6 +9,7 @@ target_compile_definitions(config_tests PRIVATE COVOL_SOURCE_DIR="${PROJECT_SOUR
 set_property(TEST unit.runtime APPEND PROPERTY LABELS threads)
 covol_test(lun unit/lun unit covol_sim_target)
 covol_test(target contract contract covol_iscsi covol_sim_target)
+covol_test(survey unit/survey unit covol_tools covol_sim_loop)
 covol_test(security unit/security unit covol_security)
 if(EXISTS ${PROJECT_SOURCE_DIR}/src/volume/CMakeLists.txt)
   covol_test(cluster unit/cluster unit covol_cluster covol_sim_loop)
