@@ -38,6 +38,13 @@ bool is_connected(const Route& route) {
   return route.channel->GetState(/*try_to_connect=*/true) == GRPC_CHANNEL_READY;
 }
 
+// How many of the routes share a call's time: those that are connected, or else all. A connection
+// that has just been cut still looks connected, so even the first must leave the others some.
+std::ptrdiff_t contenders(std::span<const Route> routes) {
+  const std::ptrdiff_t connected = std::ranges::count_if(routes, is_connected);
+  return connected > 0 ? connected : std::ssize(routes);
+}
+
 std::string path_of(std::string_view method) {
   return fmt::format("/covol.peer.v1.Peer/{}", method);
 }
@@ -263,9 +270,8 @@ class Transport final : public GrpcNetwork {
     const TimePoint deadline = thread_.loop().now() + limit;
     std::vector<std::string> failures;
     for (const Route& route : routes) {
-      Duration share = deadline - thread_.loop().now();
-      const auto untried = static_cast<Duration::rep>(routes.size() - failures.size());
-      if (!is_connected(route)) share /= untried;
+      const Duration left = deadline - thread_.loop().now();
+      const Duration share = left / contenders(std::span(routes).subspan(failures.size()));
       CallOutcome outcome = co_await attempt(route, method, request, response, share);
       if (outcome.answered) co_return outcome;
       failures.push_back(fmt::format("at {} ({})", route.address, outcome.status.error().message));

@@ -134,20 +134,27 @@ void Stream::on_read(bool ok) {
   read_next();
 }
 
+std::optional<Future<bool>> Stream::next_change(Loop& loop) {
+  const std::scoped_lock lock(mutex_);
+  if (ended_ || !received_.empty()) return std::nullopt;
+  const Future<bool> woken(loop);
+  wake_ = [&loop, woken] { loop.post([woken] { woken.set(true); }); };
+  return woken;
+}
+
+std::optional<Bytes> Stream::take_frame() {
+  const std::scoped_lock lock(mutex_);
+  if (received_.empty()) return std::nullopt;
+  Bytes frame = std::move(received_.front());
+  received_.pop_front();
+  return frame;
+}
+
 Task<std::optional<Bytes>> Stream::receive(std::shared_ptr<Stream> stream, Loop& loop) {
-  while (true) {
-    std::unique_lock lock(stream->mutex_);
-    if (!stream->received_.empty()) {
-      Bytes frame = std::move(stream->received_.front());
-      stream->received_.pop_front();
-      co_return frame;
-    }
-    if (stream->ended_) co_return std::nullopt;
-    const Future<bool> woken(loop);
-    stream->wake_ = [&loop, woken] { loop.post([woken] { woken.set(true); }); };
-    lock.unlock();
-    co_await woken.get();
+  while (const std::optional<Future<bool>> change = stream->next_change(loop)) {
+    co_await change->get();
   }
+  co_return stream->take_frame();
 }
 
 }  // namespace covol::rpc

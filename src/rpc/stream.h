@@ -52,6 +52,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   void send(Bytes frame);
   static Task<std::optional<Bytes>> receive(std::shared_ptr<Stream> stream, Loop& loop);
+  // Nothing if the reader need not wait.
+  std::optional<Future<bool>> next_change(Loop& loop);
+  std::optional<Bytes> take_frame();
   void close();
 
   // With the mutex held.

@@ -48,7 +48,7 @@ void log_for_grpc(gpr_log_func_args* entry) {
 std::string why_unanswered(const grpc::Status& status) {
   const std::string& detail = status.error_message();
   if (status.error_code() == grpc::DEADLINE_EXCEEDED || mentions(detail, "timeout") ||
-      mentions(detail, "timed out")) {
+      mentions(detail, "timed out") || mentions(detail, "handshaker shutdown")) {
     return "no answer in time";
   }
   if (mentions(detail, "connection refused")) return "connection refused";
@@ -58,7 +58,9 @@ std::string why_unanswered(const grpc::Status& status) {
   }
   if (mentions(detail, "dns resolution failed")) return "the host name is unknown";
   if (mentions(detail, "socket closed")) return "the connection was closed";
-  return printable(detail);
+  // gRPC nests its messages, and the innermost says most.
+  const std::size_t last = detail.rfind(": ");
+  return printable(last == std::string::npos ? detail : detail.substr(last + 2));
 }
 
 }  // namespace
