@@ -240,7 +240,10 @@ class Transport final : public GrpcNetwork {
     if (found == nodes_.end()) return {.profile = {.name = std::to_string(raw(node))}};
     KnownNode known = found->second;
     lock.unlock();
-    std::ranges::stable_partition(known.routes, is_connected);
+    auto place = known.routes.begin();
+    for (auto route = place; route != known.routes.end(); ++route) {
+      if (is_connected(*route)) std::rotate(place++, route, route + 1);
+    }
     return known;
   }
 
