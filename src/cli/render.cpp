@@ -104,7 +104,7 @@ std::string render(const pb::GetStatusResponse& reply) {
     if (node_is_down || (state.mode() == pb::VOLUME_MODE_DIRECT && state.reasons().empty()))
       continue;
     problems.push_back(fmt::format("{} is {} on {}: {}", state.volume(), name_of(state.mode()),
-                                   state.node(), joined(state.reasons(), " ")));
+                                   state.node(), joined(state.reasons(), "; ")));
   }
   return fmt::format("Cluster {}, as seen from {}\n\n{}\n{}{}", printable(reply.cluster()), self,
                      node_table(reply.nodes()), volume_table(reply.volumes()),
@@ -177,7 +177,7 @@ std::string render(const pb::GetVolumeStatesResponse& reply) {
     table.add({state.volume(), state.node(), name_of(state.mode()), state.owner(),
                state.paths().empty() ? "" : fmt::format("{}/{}", paths_up, state.paths_size()),
                state.read_latency_us() == 0 ? "" : fmt::format("{} µs", state.read_latency_us()),
-               joined(state.reasons(), " ")});
+               joined(state.reasons(), "; ")});
   }
   return table.render();
 }

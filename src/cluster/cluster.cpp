@@ -57,15 +57,15 @@ Task<Result<Registry>> Cluster::join(std::string token_text) {
   if (!secret.ok()) co_return secret.error();
 
   const Petition petition{token->secret, *secret, host_.profile};
-  const Result<Welcome> welcome = co_await host_.network.join(*token, petition, kJoinLimit);
-  if (!welcome.ok()) co_return welcome.error();
-  const Membership membership{welcome->registry.cluster, identity_of(*secret), host_.profile.name,
-                              welcome->authority};
-  if (welcome->registry.node_with_identity(membership.identity) == nullptr ||
+  const Result<Acceptance> acceptance = co_await host_.network.join(*token, petition, kJoinLimit);
+  if (!acceptance.ok()) co_return acceptance.error();
+  const Membership membership{acceptance->registry.cluster, identity_of(*secret),
+                              host_.profile.name, acceptance->authority};
+  if (acceptance->registry.node_with_identity(membership.identity) == nullptr ||
       fingerprint_of(membership.authority.certificate) != token->authority_fingerprint) {
     co_return Error{Errc::kProtocol, "the inviting node's answer does not match the invitation"};
   }
-  co_return enter({membership, welcome->registry});
+  co_return enter({membership, acceptance->registry});
 }
 
 Task<std::optional<Registry>> Cluster::registry() {
@@ -114,7 +114,7 @@ Status Cluster::become_member(const NodeState& state) {
   const Result<Credentials> credentials =
       issue_node_credentials(state.membership.authority, state.membership.identity);
   if (!credentials.ok()) return credentials.error();
-  auto member = std::make_unique<Member>(host_, folder_, state);
+  auto member = std::make_unique<ClusterMember>(host_, folder_, state);
   Status opened = host_.network.open(*credentials, host_.profile.addresses, *member);
   if (!opened.ok()) return opened;
   member_ = std::move(member);

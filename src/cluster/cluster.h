@@ -32,9 +32,9 @@ class Cluster {
   // Nothing while the node has no cluster.
   Task<std::optional<Registry>> registry();
 
-  // Calls a method of the Member, or fails if the node has no cluster.
+  // Calls a method of the ClusterMember, or fails if the node has no cluster.
   template <typename R, typename... Parameters>
-  Task<R> as_member(Task<R> (Member::*method)(Parameters...),
+  Task<R> as_member(Task<R> (ClusterMember::*method)(Parameters...),
                     std::type_identity_t<Parameters>... arguments) {
     if (!member_) co_return not_a_member();
     Task<R> call = ((*member_).*method)(std::move(arguments)...);
@@ -50,7 +50,7 @@ class Cluster {
 
   const Host host_;
   const StateFolder folder_;
-  std::unique_ptr<Member> member_;
+  std::unique_ptr<ClusterMember> member_;
   Mutex entering_;
   std::optional<std::string> entered_;  // The cluster that the state folder belongs to.
   bool stopping_ = false;

@@ -94,7 +94,7 @@ Task<Candidacy> HostedVolume::candidacy() {
 }
 
 VolumeReport HostedVolume::state() const {
-  if (stopping_.is_set()) return {.volume = config_.id, .reasons = {"The node is stopping."}};
+  if (stopping_.is_set()) return {.volume = config_.id, .reasons = {"the node is stopping"}};
   const VolumeState state = volume_->state();
   VolumeReport report{.volume = config_.id,
                       .mode = state.mode,
@@ -108,8 +108,8 @@ VolumeReport HostedVolume::state() const {
   }
   if (!usable_.is_set() && report.mode != VolumeMode::kUnavailable) {
     report.mode = VolumeMode::kUnavailable;
-    report.reasons.push_back(mount_problem_.empty() ? "It is being mounted."
-                                                    : "It is not mounted: " + mount_problem_);
+    report.reasons.push_back(mount_problem_.empty() ? "it is being mounted"
+                                                    : "it is not mounted: " + mount_problem_);
   }
   return report;
 }
@@ -127,7 +127,7 @@ Task<VolumeReport> HostedVolume::report() {
 Task<Status> HostedVolume::wait_until_usable(Duration limit) {
   co_await usable_.wait_for(limit);
   if (usable_.is_set() && !stopping_.is_set()) co_return Status{};
-  co_return Error{Errc::kUnreachable, fmt::format("{}", fmt::join(state().reasons, " "))};
+  co_return Error{Errc::kUnreachable, fmt::format("{}", fmt::join(state().reasons, "; "))};
 }
 
 Status HostedVolume::check_serving() const {
@@ -137,7 +137,7 @@ Status HostedVolume::check_serving() const {
     return Error{Errc::kUnreachable,
                  fmt::format("volume {} is {} on this node: {}", config_.name,
                              state.mode == VolumeMode::kPaused ? "paused" : "unavailable",
-                             fmt::join(state.reasons, " "))};
+                             fmt::join(state.reasons, "; "))};
   }
   if (calls_.running() >= kMaxWaitingCalls) {
     return Error{Errc::kUnreachable,

@@ -28,7 +28,7 @@ Status check_lifetime(Duration lifetime, Duration longest) {
 
 }  // namespace
 
-Member::Member(const Host& host, const StateFolder& folder, const NodeState& state)
+ClusterMember::ClusterMember(const Host& host, const StateFolder& folder, const NodeState& state)
     : host_(host),
       loop_(host.cluster_thread.loop()),
       authority_(state.membership.authority),
@@ -40,7 +40,7 @@ Member::Member(const Host& host, const StateFolder& folder, const NodeState& sta
       stopping_(loop_),
       tasks_(loop_) {}
 
-void Member::start() {
+void ClusterMember::start() {
   log::info("this is node {} of cluster {}, with key {}", host_.profile.name, registry().name,
             to_string(reservation_key(registry().cluster, self_)));
   follow(registry());
@@ -48,19 +48,19 @@ void Member::start() {
   tasks_.spawn(keep_registry_true());
 }
 
-Task<> Member::stop() {
+Task<> ClusterMember::stop() {
   stopping_.set();
   tasks_.spawn(registrar_.stop());
   co_await volumes_.stop();
   co_await tasks_.drain();
 }
 
-void Member::follow(const Registry& registry) {
+void ClusterMember::follow(const Registry& registry) {
   host_.network.set_nodes(registry.nodes);
   volumes_.follow(registry);
 }
 
-Task<Status> Member::publish_profile() {
+Task<Status> ClusterMember::publish_profile() {
   const NodeEntry* entry = registry().node(self_);
   if (entry != nullptr && entry->profile == host_.profile) co_return Status{};
   Registrar::Edit edit = [this](Registry& next) { return update_node(next, self_, host_.profile); };
@@ -70,7 +70,7 @@ Task<Status> Member::publish_profile() {
 }
 
 // Makes the changes that only this node can know to be due.
-Task<> Member::keep_registry_true() {
+Task<> ClusterMember::keep_registry_true() {
   std::string last_problem;
   while (!stopping_.is_set()) {
     const Status published = co_await publish_profile();
@@ -84,7 +84,7 @@ Task<> Member::keep_registry_true() {
   }
 }
 
-Task<Result<IssuedSecret>> Member::invite(Duration lifetime) {
+Task<Result<IssuedSecret>> ClusterMember::invite(Duration lifetime) {
   if (Status valid = check_lifetime(lifetime, kLongestInvitation); !valid.ok()) {
     co_return valid.error();
   }
@@ -100,7 +100,7 @@ Task<Result<IssuedSecret>> Member::invite(Duration lifetime) {
   co_return IssuedSecret{format_token(token), invitation.expires};
 }
 
-Task<Result<Welcome>> Member::admit(Petition petition) {
+Task<Result<Acceptance>> ClusterMember::admit(Petition petition) {
   const Bytes secret_digest = digest(petition.invitation_secret);
   const Uuid identity = identity_of(petition.node_secret);
   Registrar::Edit edit = [&](Registry& next) {
@@ -115,10 +115,10 @@ Task<Result<Welcome>> Member::admit(Petition petition) {
     co_return admitted.error();
   }
   log::info("admitted node {}", petition.profile.name);
-  co_return Welcome{registry(), authority_};
+  co_return Acceptance{registry(), authority_};
 }
 
-Task<Result<IssuedSecret>> Member::issue_credentials(std::string name, Duration lifetime) {
+Task<Result<IssuedSecret>> ClusterMember::issue_credentials(std::string name, Duration lifetime) {
   if (Status named = check_name("administrator", name); !named.ok()) co_return named.error();
   if (Status valid = check_lifetime(lifetime, kLongestCredentials); !valid.ok()) {
     co_return valid.error();
@@ -131,7 +131,7 @@ Task<Result<IssuedSecret>> Member::issue_credentials(std::string name, Duration 
   co_return IssuedSecret{format_credentials(*issued), expires};
 }
 
-Task<Result<CreatedVolume>> Member::create_volume(NewVolume request) {
+Task<Result<CreatedVolume>> ClusterMember::create_volume(NewVolume request) {
   const Result<VolumeEntry> created = co_await creator_.create(std::move(request));
   if (!created.ok()) co_return created.error();
   const Status usable = co_await volumes_.wait_until_usable(created->id, kFirstMountLimit);
@@ -146,7 +146,7 @@ Task<Result<CreatedVolume>> Member::create_volume(NewVolume request) {
   co_return result;
 }
 
-Task<Result<NodeReport>> Member::report_of(NodeId node) {
+Task<Result<NodeReport>> ClusterMember::report_of(NodeId node) {
   if (node == self_) co_return co_await volumes_.report();
   const TimePoint deadline = loop_.now() + kReportLimit;
   Result<NodeReport> report = co_await host_.network.report(node, kReportLimit);
@@ -155,7 +155,7 @@ Task<Result<NodeReport>> Member::report_of(NodeId node) {
   co_return co_await host_.network.report(node, deadline - loop_.now());
 }
 
-Task<Result<Overview>> Member::overview() {
+Task<Result<Overview>> ClusterMember::overview() {
   Overview found{registry(), {}};
   std::vector<Future<Result<NodeReport>>> questions;
   for (const NodeEntry& node : found.registry.nodes) {
@@ -168,7 +168,7 @@ Task<Result<Overview>> Member::overview() {
   co_return found;
 }
 
-Task<Result<FileMap>> Member::map(std::string path, std::uint64_t offset_bytes) {
+Task<Result<FileMap>> ClusterMember::map(std::string path, std::uint64_t offset_bytes) {
   const Result<VolumePath> parsed = parse_volume_path(path);
   if (!parsed.ok()) co_return parsed.error();
   const Result<VolumeEntry> volume = registry().volume_named(parsed->volume);
@@ -181,25 +181,25 @@ Task<Result<FileMap>> Member::map(std::string path, std::uint64_t offset_bytes) 
   co_return mapped;
 }
 
-Result<NodeId> Member::node_of(const Uuid& identity) const {
+Result<NodeId> ClusterMember::node_of(const Uuid& identity) const {
   if (const NodeEntry* node = registry().node_with_identity(identity)) return node->id;
   return Error{Errc::kAccessDenied,
                fmt::format("node {} does not know the caller as a member of cluster {}",
                            host_.profile.name, registry().name)};
 }
 
-Task<Status> Member::accept(Uuid caller, Uuid volume, IncomingChannel channel) {
+Task<Status> ClusterMember::accept(Uuid caller, Uuid volume, IncomingChannel channel) {
   const Result<NodeId> from = node_of(caller);
   if (!from.ok()) co_return from.error();
   co_return volumes_.accept(volume, *from, std::move(channel));
 }
 
-Task<Result<Candidacy>> Member::nominate(Uuid caller, Uuid volume) {
+Task<Result<Candidacy>> ClusterMember::nominate(Uuid caller, Uuid volume) {
   if (const Result<NodeId> from = node_of(caller); !from.ok()) co_return from.error();
   co_return co_await volumes_.candidacy(volume, kNominateLimit);
 }
 
-Task<Result<std::optional<Registry>>> Member::exchange(Uuid caller, Registry theirs) {
+Task<Result<std::optional<Registry>>> ClusterMember::exchange(Uuid caller, Registry theirs) {
   // The caller may have joined while this node was away, and be the only one left to tell it.
   const std::uint64_t their_version = theirs.version;
   if (theirs.node_with_identity(caller) != nullptr) co_await registrar_.adopt(std::move(theirs));
@@ -209,12 +209,12 @@ Task<Result<std::optional<Registry>>> Member::exchange(Uuid caller, Registry the
   co_return newer;
 }
 
-Task<Status> Member::commit(Uuid caller, Registry next) {
+Task<Status> ClusterMember::commit(Uuid caller, Registry next) {
   if (const Result<NodeId> from = node_of(caller); !from.ok()) co_return from.error();
   co_return co_await registrar_.commit_as_founder(std::move(next));
 }
 
-Task<Result<NodeReport>> Member::report(Uuid caller) {
+Task<Result<NodeReport>> ClusterMember::report(Uuid caller) {
   if (const Result<NodeId> from = node_of(caller); !from.ok()) co_return from.error();
   co_return co_await volumes_.report();
 }

@@ -24,9 +24,9 @@ struct CreatedVolume {
   Overview overview;
 };
 
-class Member final : public PeerHandler {
+class ClusterMember final : public PeerHandler {
  public:
-  Member(const Host& host, const StateFolder& folder, const NodeState& state);
+  ClusterMember(const Host& host, const StateFolder& folder, const NodeState& state);
 
   void start();
   // Stops the volumes, serving their peers meanwhile, and the background work.
@@ -52,7 +52,7 @@ class Member final : public PeerHandler {
   Task<Result<std::optional<Registry>>> exchange(Uuid caller, Registry theirs) override;
   Task<Status> commit(Uuid caller, Registry next) override;
   Task<Result<NodeReport>> report(Uuid caller) override;
-  Task<Result<Welcome>> admit(Petition petition) override;
+  Task<Result<Acceptance>> admit(Petition petition) override;
 
  private:
   [[nodiscard]] Result<NodeId> node_of(const Uuid& identity) const;

@@ -25,7 +25,7 @@ struct Petition {
   NodeProfile profile;
 };
 
-struct Welcome {
+struct Acceptance {
   Registry registry;
   Authority authority;
 };
@@ -42,7 +42,7 @@ class PeerHandler {
   virtual Task<Status> commit(Uuid caller, Registry next) = 0;
   virtual Task<Result<NodeReport>> report(Uuid caller) = 0;
   // For anybody, with or without a certificate.
-  virtual Task<Result<Welcome>> admit(Petition petition) = 0;
+  virtual Task<Result<Acceptance>> admit(Petition petition) = 0;
 };
 
 // Call it from the cluster's loop, except dial(). A call ends within its `limit`. kUnreachable
@@ -68,7 +68,7 @@ class Network {
   virtual Task<Result<NodeReport>> report(NodeId node, Duration limit) = 0;
 
   // Sends nothing to a server that is not a node of the cluster that the token describes.
-  virtual Task<Result<Welcome>> join(Token token, Petition petition, Duration limit) = 0;
+  virtual Task<Result<Acceptance>> join(Token token, Petition petition, Duration limit) = 0;
 };
 
 }  // namespace covol

@@ -8,7 +8,7 @@ VolumeReport Overview::state_of(const Uuid& volume, std::size_t node_index) cons
   for (const VolumeReport& state : report->volumes) {
     if (state.volume == volume) return state;
   }
-  return {.volume = volume, .reasons = {"The node has not learnt of this volume yet."}};
+  return {.volume = volume, .reasons = {"the node has not learnt of this volume yet"}};
 }
 
 VolumeSummary Overview::summary_of(const Uuid& volume) const {

@@ -116,7 +116,7 @@ Task<NodeReport> VolumeSet::report() {
         co_await question.second.get_within(deadline - loop_.now());
     if (!answer) {
       answer.emplace().volume = question.first;
-      answer->reasons.emplace_back("The node is too busy to report on this volume.");
+      answer->reasons.emplace_back("the node is too busy to report on this volume");
     }
     report.volumes.push_back(std::move(*answer));
   }

@@ -62,7 +62,7 @@ class AdminService final : public pb::Admin::Service {
   grpc::Status CreateInvitation(ServerContext* context, const pb::CreateInvitationRequest* request,
                                 pb::CreateInvitationResponse* response) override {
     const Duration lifetime = lifetime_in(*request, kDefaultInvitationLifetime);
-    const Result<IssuedSecret> token = run(cluster_.as_member(&Member::invite, lifetime));
+    const Result<IssuedSecret> token = run(cluster_.as_member(&ClusterMember::invite, lifetime));
     if (!token.ok()) return fail(*context, token.error());
     response->set_token(token->text);
     fill(*response->mutable_expires(), token->expires);
@@ -81,7 +81,7 @@ class AdminService final : public pb::Admin::Service {
                                 pb::IssueCredentialsResponse* response) override {
     const Duration lifetime = lifetime_in(*request, kDefaultCredentialsLifetime);
     const Result<IssuedSecret> issued =
-        run(cluster_.as_member(&Member::issue_credentials, request->name(), lifetime));
+        run(cluster_.as_member(&ClusterMember::issue_credentials, request->name(), lifetime));
     if (!issued.ok()) return fail(*context, issued.error());
     response->set_credentials(issued->text);
     fill(*response->mutable_expires(), issued->expires);
@@ -117,7 +117,7 @@ class AdminService final : public pb::Admin::Service {
                             pb::CreateVolumeResponse* response) override {
     const NewVolume wanted{request->name(), request->lun(), request->force()};
     const Result<CreatedVolume> created =
-        run(cluster_.as_member(&Member::create_volume, wanted), kCreateVolumeLimit);
+        run(cluster_.as_member(&ClusterMember::create_volume, wanted), kCreateVolumeLimit);
     if (!created.ok()) return fail(*context, created.error());
     fill(*response->mutable_volume(), created->overview, created->volume);
     response->set_mount_path(printable(created->mount_path));
@@ -149,7 +149,7 @@ class AdminService final : public pb::Admin::Service {
   grpc::Status MapFile(ServerContext* context, const pb::MapFileRequest* request,
                        pb::MapFileResponse* response) override {
     const Result<FileMap> map =
-        run(cluster_.as_member(&Member::map, request->path(), request->offset_bytes()));
+        run(cluster_.as_member(&ClusterMember::map, request->path(), request->offset_bytes()));
     if (!map.ok()) return fail(*context, map.error());
     fill(*response, *map);
     return grpc::Status::OK;
@@ -161,7 +161,7 @@ class AdminService final : public pb::Admin::Service {
     return await_result(cluster_.inbox(), std::move(task), limit);
   }
 
-  Result<Overview> overview() { return run(cluster_.as_member(&Member::overview)); }
+  Result<Overview> overview() { return run(cluster_.as_member(&ClusterMember::overview)); }
 
   std::optional<Registry> registry() {
     return cluster_.inbox().block_on(cluster_.registry(), kCallLimit).value_or(std::nullopt);

@@ -193,7 +193,7 @@ class Transport final : public GrpcNetwork {
     co_return *decoded;
   }
 
-  Task<Result<Welcome>> join(Token token, Petition petition, Duration limit) override {
+  Task<Result<Acceptance>> join(Token token, Petition petition, Duration limit) override {
     pb::JoinRequest request;
     request.set_invitation_secret(std::string(text_of(petition.invitation_secret)));
     request.set_node_secret(std::string(text_of(petition.node_secret)));
@@ -218,7 +218,7 @@ class Transport final : public GrpcNetwork {
     const Result<Registry> registry = decode_registry(bytes_of(response.registry()));
     if (!registry.ok()) co_return registry.error().within("cannot read the cluster's registry");
     const Authority authority{response.authority_certificate(), response.authority_key()};
-    co_return Welcome{*registry, authority};
+    co_return Acceptance{*registry, authority};
   }
 
  private:

@@ -169,11 +169,11 @@ class PeerService final : public pb::Peer::WithAsyncMethod_OpenChannel<pb::Peer:
                             {request->name(),
                              {request->addresses().begin(), request->addresses().end()},
                              request->initiator_name()}};
-    const Result<Welcome> welcome = run(handler_.admit(petition));
-    if (!welcome.ok()) return fail(*context, welcome.error());
-    response->set_registry(to_text(encode_registry(welcome->registry)));
-    response->set_authority_certificate(welcome->authority.certificate);
-    response->set_authority_key(welcome->authority.key);
+    const Result<Acceptance> acceptance = run(handler_.admit(petition));
+    if (!acceptance.ok()) return fail(*context, acceptance.error());
+    response->set_registry(to_text(encode_registry(acceptance->registry)));
+    response->set_authority_certificate(acceptance->authority.certificate);
+    response->set_authority_key(acceptance->authority.key);
     return grpc::Status::OK;
   }
 

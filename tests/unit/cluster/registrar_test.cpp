@@ -100,7 +100,7 @@ class Registrars final : Network, HomeRecord {
   std::unique_ptr<Channel> dial(Loop&, NodeId, const Uuid&) override { return nullptr; }
   Task<Result<Candidacy>> nominate(NodeId, Uuid, Duration) override { co_return kLost; }
   Task<Result<NodeReport>> report(NodeId, Duration) override { co_return kLost; }
-  Task<Result<Welcome>> join(Token, Petition, Duration) override { co_return kLost; }
+  Task<Result<Acceptance>> join(Token, Petition, Duration) override { co_return kLost; }
 
   ScratchFolder scratch_;
   std::deque<StateFolder> folders_;
