@@ -95,8 +95,12 @@ class Node(Service):
     def covol(
         self, *arguments: str, stdin: str = "", check: bool = True
     ) -> subprocess.CompletedProcess[str]:
-        return run([program("covol"), "--socket", self.admin_socket, *arguments],
-                   stdin=stdin, check=check)
+        try:
+            return run([program("covol"), "--socket", self.admin_socket, *arguments],
+                       stdin=stdin, check=check)
+        except TestbedError:
+            self.require_running()  # If the daemon has died, its log says more.
+            raise
 
     def query(self, *arguments: str) -> Json:
         """What `covol --json` answers."""
