@@ -1,0 +1,91 @@
+"""What the kernel's side of a mount adds: flags, races and mapped pages."""
+
+import ctypes
+import errno
+import mmap
+import os
+import stat
+
+from support import NOBODY, as_user, assert_same, fails_with, in_parallel, noise, opened, write_at
+from testbed import MIB
+
+AT_FDCWD = -100
+RENAME_NOREPLACE, RENAME_EXCHANGE, RENAME_WHITEOUT = 1, 2, 4
+
+
+def rename(source, target, flags):
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.renameat2(AT_FDCWD, bytes(source), AT_FDCWD, bytes(target), flags) != 0:
+        raise OSError(ctypes.get_errno(), "renameat2")
+
+
+def test_rename_honours_its_flags(views):
+    a, b, c = views
+    (a / "one").write_text("1")
+    (a / "two").write_text("2")
+    with fails_with(errno.EEXIST):
+        rename(b / "one", b / "two", RENAME_NOREPLACE)
+    with fails_with(errno.EINVAL):
+        rename(b / "one", b / "two", RENAME_WHITEOUT)
+    rename(b / "one", b / "two", RENAME_EXCHANGE)
+    rename(b / "two", b / "three", RENAME_NOREPLACE)
+    assert {path.name: path.read_text() for path in c.iterdir()} == {"one": "2", "three": "1"}
+
+
+def test_special_files_are_stored_but_devices_do_not_open(views):
+    a, b, _ = views
+    os.mkfifo(a / "fifo")
+    os.mknod(a / "null", stat.S_IFCHR | 0o666, os.makedev(1, 3))
+    assert (b / "fifo").is_fifo()
+    assert (b / "null").stat().st_rdev == os.makedev(1, 3)
+    with fails_with(errno.EACCES):
+        os.open(b / "null", os.O_RDONLY)
+
+
+def test_a_users_append_takes_away_the_set_id_bits(views):
+    a, b, c = views
+    (a / "f").touch()
+    (a / "f").chmod(0o6777)
+    with as_user(NOBODY, NOBODY), opened(b / "f", os.O_APPEND) as descriptor:
+        os.write(descriptor, b"changed")
+    assert stat.S_IMODE((c / "f").stat().st_mode) == 0o777
+
+
+def test_losing_the_race_to_create_a_file_gives_no_access_to_it(views):
+    views[0].chmod(0o777)
+
+    def create_unwritable(_, view):
+        made = []
+        for number in range(60):
+            try:
+                os.close(os.open(view / str(number), os.O_WRONLY | os.O_CREAT, 0o400))
+                made.append(number)
+            except PermissionError:
+                pass
+        return made
+
+    with as_user(NOBODY, NOBODY):
+        assert sorted(sum(in_parallel(create_unwritable, views), [])) == list(range(60))
+
+
+def test_mapped_pages_that_are_dirty_survive_a_write_from_elsewhere(views):
+    a, b, c = views
+    model = bytearray(noise(2 * MIB))
+    (a / "f").write_bytes(model)
+    with opened(a / "f") as here, mmap.mmap(here, 0) as pages, opened(b / "f") as elsewhere:
+        pages[:5] = model[:5] = b"dirty"
+        write_at(elsewhere, b"other", MIB)
+        model[MIB:MIB + 5] = b"other"
+        pages.flush()
+        assert_same((c / "f").read_bytes(), model)
+
+
+def test_an_append_shows_in_the_same_nodes_cache(views):
+    a, b, _ = views
+    (a / "f").write_bytes(b"start")
+    with opened(a / "f") as reader, opened(a / "f", os.O_APPEND) as appender:
+        assert os.pread(reader, 99, 0) == b"start"
+        with opened(b / "f", os.O_APPEND) as elsewhere:
+            os.write(elsewhere, b" far")
+        os.write(appender, b" near")
+        assert os.pread(reader, 99, 0) == b"start far near"
