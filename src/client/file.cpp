@@ -40,7 +40,7 @@ void File::give_up(Range blocks, bool keep_reading) {
   INVARIANT(!uncommitted.overlaps(blocks));
   writable.remove(blocks);
   if (blocks.end > size_bytes / kBlockBytes) tail_is_clean = false;
-  if (blocks.begin <= used.begin && blocks.end >= used.end) used = {};
+  if (blocks.overlaps(used)) used = {};
   if (keep_reading) return;
   readable.remove(blocks);
   mapped.remove(blocks);

@@ -90,7 +90,7 @@ struct File {
   Mutex commit_turn;
   Mutex append_turn;
 
-  Range used;  // Spans the blocks that this node has been using.
+  Range used;  // Spans the blocks that this node has used since it last lost any of those.
   TimePoint last_used;
   bool maybe_cached = false;  // By the front end.
   bool unwanted = false;      // Close it as soon as nothing uses it.

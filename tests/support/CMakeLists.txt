@@ -8,3 +8,4 @@ target_compile_options(covol_test_main PRIVATE -O0)
 
 add_subdirectory(loop)
 add_subdirectory(target)
+add_subdirectory(cluster)

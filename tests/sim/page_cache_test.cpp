@@ -1,0 +1,91 @@
+// The client's dealings with a front end's cache, whose invalidations can be slow or stuck.
+#include "sim/files.h"
+
+namespace covol::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+class HeldInvalidator final : public CacheInvalidator {
+ public:
+  explicit HeldInvalidator(Loop& loop) : let_go(loop) {}
+  Task<> invalidate(InodeId /*inode*/, Range blocks) override {
+    co_await let_go.wait();
+    invalidated.add(blocks);
+  }
+
+  Event let_go;
+  RangeSet invalidated;
+};
+
+Task<> write_first_byte(const OpenFile& file, bool& done) {
+  const Bytes data(1, std::byte{'n'});
+  const Status written = co_await file.client.write(file.handle, 0, data);
+  done = written.ok();
+}
+
+Task<> read_first_byte(const OpenFile& file, std::byte& found) {
+  [[maybe_unused]] const Result<std::size_t> count =
+      co_await file.client.read(file.handle, 0, std::span(&found, 1));
+}
+
+Task<> ask_attributes(const OpenFile& file, bool& done) {
+  const Result<Attributes> found = co_await file.client.attributes(file.inode);
+  done = found.ok();
+}
+
+}  // namespace
+
+TEST_CASE("a write elsewhere waits for the cache to be emptied, unless that would deadlock") {
+  SimCluster cluster(1);
+  cluster.boot();
+  SimLoop& loop = cluster.loop();
+  HeldInvalidator cache(loop);
+  loop.run(cluster.client(2).set_invalidator(&cache));
+  const OpenFile writer = create_file(cluster, 1, "shared");
+  writer.write(0, 1, 'o');
+  const OpenFile reader = open_file(cluster, 2, "shared", {.cached = true});
+  REQUIRE(reader.read(0, 1) == "o");
+
+  Gate gate(loop);
+  bool written = false;
+  gate.spawn(write_first_byte(writer, written));
+  loop.run_for(1s);
+  CHECK_FALSE(written);
+
+  // The kernel would now have a page locked, which the invalidation is waiting for.
+  std::byte found{};
+  gate.spawn(read_first_byte(reader, found));
+  loop.run_for(1s);
+  CHECK(written);
+  CHECK(found == std::byte{'n'});
+
+  // A cached read asks for the attributes first, and so waits.
+  bool answered = false;
+  gate.spawn(ask_attributes(reader, answered));
+  loop.run_for(1s);
+  CHECK_FALSE(answered);
+  cache.let_go.set();
+  loop.run(gate.drain());
+  CHECK(answered);
+  CHECK(cache.invalidated.covers({0, 1}));
+  loop.run(cluster.client(2).set_invalidator(nullptr));
+}
+
+TEST_CASE("names and attributes that nobody changes are answered without a message") {
+  SimCluster cluster(1);
+  cluster.boot();
+  create_file(cluster, 1, "steady").close();
+  const auto frames_to_look = [&] {
+    cluster.loop().run_for(1s);
+    const std::uint64_t before = cluster.network().frames();
+    REQUIRE_OK(cluster.run(cluster.client(2).lookup(kRootInode, "steady")));
+    REQUIRE(cluster.run(cluster.client(2).lookup(kRootInode, "absent")).is(Errc::kNotFound));
+    return cluster.network().frames() - before;
+  };
+  REQUIRE(frames_to_look() > 0);
+  frames_to_look();  // The creator has given up its write grant by now.
+  REQUIRE(frames_to_look() == 0);
+}
+
+}  // namespace covol::test

@@ -1,0 +1,71 @@
+// Random file operations, one at a time, each on a random node, with every result checked against
+// the model. Handles stay open across other nodes' changes.
+#pragma once
+
+#include "sim/model.h"
+#include "support/cluster/sim_cluster.h"
+
+namespace covol::test {
+
+class Workload {
+ public:
+  Workload(SimCluster& cluster, std::uint64_t seed) : cluster_(cluster), dice_(seed) {}
+
+  // False if the node went down under the operation, which may or may not have taken effect.
+  bool step();
+  // The node is about to stop cleanly.
+  void close_handles_of(std::size_t node);
+  // Requires that the node shows exactly the model.
+  void check_everything(std::size_t node);
+  // After every node has crashed and started again: requires that the volume holds what it may, and
+  // carries on from there.
+  void check_survivors();
+
+ private:
+  struct Handle {
+    std::size_t node = 0;
+    Model::Id file = 0;
+    HandleId id{};
+  };
+  struct Place {
+    Model::Id directory = 0;
+    std::string name;
+  };
+
+  Status create();
+  Status link();
+  Status remove();
+  Status rename();
+  Status look();
+  Status change_mode();
+  Status resize();
+  Status open();
+  Status write();
+  Status read();
+  Status sync();
+  Status close();
+
+  Client& client() { return cluster_.client(node_); }
+  Place any_place();
+  std::optional<Model::Id> any_file();
+  Handle use_any_handle();
+  std::uint64_t any_offset(Model::Id file);
+  std::uint64_t any_length();
+  // Requires that the operation ended as the model says, unless its node went down.
+  Status expect(Model::Outcome expected, const Status& found);
+
+  // How the tree below `inode` differs from the model's; empty if it does not. With `adopt`, files
+  // may be as a crash may leave them, and the model takes on what was found.
+  std::string compare(Model& model, Model::Id id, InodeId inode, bool adopt);
+  Bytes contents_of(InodeId inode, std::uint64_t size_bytes);
+
+  SimCluster& cluster_;
+  SimLoop dice_;  // Only for its random numbers, so that the operations do not depend on timing.
+  Model model_;
+  std::optional<Model> before_step_;  // Kept if the last step was cut short.
+  std::map<Model::Id, InodeId> inodes_ = {{0, kRootInode}};
+  std::vector<Handle> handles_;
+  std::size_t node_ = 0;
+};
+
+}  // namespace covol::test

@@ -1,0 +1,112 @@
+#include "support/cluster/audit.h"
+
+#include <algorithm>
+
+#include "catalog/catalog.h"
+#include "format/layout.h"
+
+namespace covol::test {
+namespace {
+
+struct Rule {
+  const char* broken;
+  const char* count_of_breaches;
+};
+
+constexpr std::array kRules = {
+    Rule{"SQLite's integrity check fails",
+         "SELECT count(*) FROM pragma_integrity_check WHERE integrity_check != 'ok'"},
+    Rule{"a counter is wrong",
+         "SELECT free_blocks != (SELECT total(blocks) FROM free)"
+         " OR pooled_blocks != (SELECT total(blocks) FROM pools)"
+         " OR inodes != (SELECT count(*) FROM inodes) FROM counters"},
+    Rule{"a file's count of blocks is wrong",
+         "SELECT count(*) FROM inodes i WHERE blocks !="
+         " (SELECT total(blocks) FROM extents WHERE inode = i.id)"},
+    Rule{"an extent has no file, or lies past its end",
+         "SELECT count(*) FROM extents e LEFT JOIN inodes i ON i.id = e.inode WHERE i.id IS NULL OR"
+         " (e.file_block + e.blocks > (i.size + 4095) / 4096 AND i.id NOT IN untrimmed)"},
+    Rule{"a file's extents overlap",
+         "SELECT count(*) FROM (SELECT file_block < lag(file_block + blocks) OVER"
+         " (PARTITION BY inode ORDER BY file_block) AS overlaps FROM extents) WHERE overlaps"},
+    Rule{"a name has no inode of its type, or no directory",
+         "SELECT count(*) FROM entries e LEFT JOIN inodes i ON i.id = e.inode"
+         " LEFT JOIN inodes d ON d.id = e.directory"
+         " WHERE i.id IS NULL OR d.id IS NULL OR e.type != i.mode & 61440"
+         " OR (e.type = 16384 AND i.parent != e.directory)"},
+    Rule{"a count of links is wrong",
+         "SELECT count(*) FROM inodes i"
+         " LEFT JOIN (SELECT inode, count(*) AS n FROM entries GROUP BY 1) names ON inode = i.id"
+         " LEFT JOIN (SELECT directory, count(*) AS n FROM entries WHERE type = 16384 GROUP BY 1)"
+         " children ON directory = i.id WHERE links != CASE mode & 61440 WHEN 16384"
+         " THEN 2 + ifnull(children.n, 0) ELSE ifnull(names.n, 0) END"},
+    Rule{"a deleted file is not listed for trimming",
+         "SELECT count(*) FROM inodes WHERE links = 0 AND id NOT IN untrimmed"},
+};
+
+// Reads the target, and keeps its own writes to itself.
+class Overlay final : public Disk {
+ public:
+  explicit Overlay(SimTarget& target) : target_(target) {}
+
+  Task<Status> read(DiskOffset offset, ByteSpan data) override {
+    std::ranges::copy(target_.peek(offset, data.size()), data.begin());
+    for (std::size_t at = 0; at < data.size(); at += kBlockBytes) {
+      const auto own = blocks_.find(offset + at);
+      if (own != blocks_.end()) std::ranges::copy(own->second, data.subspan(at).begin());
+    }
+    co_return Status{};
+  }
+  Task<Status> write(DiskOffset offset, ByteView data) override {
+    for (std::size_t at = 0; at < data.size(); at += kBlockBytes) {
+      const ByteView block = data.subspan(at, kBlockBytes);
+      blocks_[offset + at].assign(block.begin(), block.end());
+    }
+    co_return Status{};
+  }
+  Task<Status> flush() override { co_return Status{}; }
+
+ private:
+  SimTarget& target_;
+  std::map<DiskOffset, Bytes> blocks_;
+};
+
+}  // namespace
+
+Audit audit(Transaction& txn) {
+  Audit found{.counters = txn.counters,
+              .extents = txn.db.number("SELECT count(*) FROM extents"),
+              .untrimmed = txn.db.number("SELECT count(*) FROM untrimmed"),
+              .outcomes = txn.db.number("SELECT count(*) FROM outcomes")};
+  for (const Rule& rule : kRules) {
+    if (txn.db.number(rule.count_of_breaches) != 0)
+      found.problems += std::string(rule.broken) + "; ";
+  }
+  Rows rows = txn.db.query(
+      "SELECT start, blocks FROM free UNION ALL SELECT start, blocks FROM pools UNION ALL"
+      " SELECT start, blocks FROM segments UNION ALL SELECT disk_block, blocks FROM extents"
+      " ORDER BY 1");
+  std::uint64_t next = layout::kFirstBlock;
+  for (std::uint64_t start = 0, blocks = 0; rows.next(start, blocks); next = start + blocks) {
+    if (start != next) found.problems += start < next ? "blocks are used twice; " : "blocks leak; ";
+  }
+  if (next != txn.counters.total_blocks) found.problems += "the last blocks leak; ";
+  return found;
+}
+
+Audit audit(SimTarget& target, const Uuid& volume) {
+  SimLoop loop;  // The cluster stands still meanwhile.
+  Overlay disk(target);
+  const auto catalog = loop.run(Catalog::open(loop, disk, volume, 0));
+  if (!catalog.ok()) return {.problems = catalog.error().message};
+  Audit found;
+  const Status ran = loop.run((*catalog)->run([&](Transaction& txn) {
+    found = audit(txn);
+    return Status{};
+  }));
+  loop.run((*catalog)->close());
+  if (!ran.ok()) found.problems += ran.error().message;
+  return found;
+}
+
+}  // namespace covol::test

@@ -1,0 +1,82 @@
+// A whole cluster with one volume, in one thread, from a seed. Everything but the target, the
+// network and the clock is the product's own code.
+#pragma once
+
+#include "support/cluster/sim_network.h"
+#include "support/target/sim_target.h"
+#include "tools/format_lun.h"
+
+namespace covol::test {
+
+struct ClusterShape {
+  std::size_t nodes = 3;
+  std::size_t paths = 1;
+  SimTargetOptions target = {.size_bytes = 256 * kMiB};
+
+  // Sector size, cache, transfer limit and paths as the seed has it.
+  static ClusterShape random(std::uint64_t seed);
+};
+
+class SimCluster {
+ public:
+  static inline const Uuid kCluster = Uuid::from_words(1, 1);
+  static inline const Uuid kVolume = Uuid::from_words(2, 2);
+
+  // With a blank LUN, and no node running.
+  explicit SimCluster(std::uint64_t seed, ClusterShape shape = {});
+  ~SimCluster();
+
+  static FormatRequest format_request();
+  Status format(FormatRequest request = format_request());
+  // Formats, leaves other people's data in the first free blocks, and starts every node.
+  void boot();
+
+  void start(std::size_t node);
+  // Starts the nodes that are down, in a random order, and waits until all is well.
+  void start_all();
+  // These return at once. A node that is killed is cut off before it can do anything more.
+  void stop(std::size_t node);
+  void kill(std::size_t node);
+  void kill_all();
+  // Runs until the nodes that were stopped or killed have ended.
+  void await_exits();
+  // Runs until every running node does direct I/O and reaches a coordinator that serves.
+  [[nodiscard]] bool await_health();
+
+  [[nodiscard]] std::size_t size() const { return nodes_.size(); }
+  [[nodiscard]] bool is_running(std::size_t node) const { return nodes_[node] != nullptr; }
+  // These stay valid until the cluster is destroyed, even if the process is not running any more.
+  Volume& volume(std::size_t node);
+  Client& client(std::size_t node) { return volume(node).client(); }
+  SimInitiator& initiator(std::size_t node);
+  // The running node that has the role.
+  [[nodiscard]] std::optional<std::size_t> coordinator() const;
+
+  SimLoop& loop() { return loop_; }
+  SimTarget& target() { return target_; }
+  SimNetwork& network() { return network_; }
+  template <typename T>
+  T run(Task<T> task) {
+    return loop_.run(std::move(task));
+  }
+
+ private:
+  struct Process {
+    std::unique_ptr<SimInitiator> initiator;
+    std::unique_ptr<SimNetwork::Port> port;
+    std::unique_ptr<Volume> volume;
+  };
+  Task<> end(Process& process, Duration patience);
+
+  ClusterShape shape_;
+  SimLoop loop_;
+  SimTarget target_;
+  SimNetwork network_;
+  std::deque<Process> processes_;
+  std::vector<Process*> nodes_;
+  Gate exits_;
+};
+
+inline NodeId node_id(std::size_t node) { return static_cast<NodeId>(node); }
+
+}  // namespace covol::test

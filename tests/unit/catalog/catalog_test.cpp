@@ -1,0 +1,255 @@
+#include "catalog/catalog.h"
+
+#include <algorithm>
+
+#include "catalog/contents.h"
+#include "catalog/schema.h"
+#include "catalog/space.h"
+#include "catalog/tree.h"
+#include "format/layout.h"
+#include "lun/lun.h"
+#include "support/catch.h"
+#include "support/cluster/audit.h"
+
+namespace covol::test {
+namespace {
+
+const Uuid kVolume = Uuid::from_words(3, 4);
+
+// The simulated target, for one user who may always write, until the first failure.
+class PlainDisk final : public Disk, private WriteGuard {
+ public:
+  PlainDisk(SimLoop& loop, SimTarget& target)
+      : loop_(loop),
+        initiator_(target.connect("only")),
+        lun_(loop, *initiator_, target.info(), ReservationKey{1}),
+        gate_(loop) {
+    lun_.start();
+  }
+  ~PlainDisk() override {
+    fail();
+    loop_.run(gate_.drain());
+  }
+
+  void fail() { gate_.spawn(stop_soon()); }
+  Task<Status> read(DiskOffset offset, ByteSpan data) override { return lun_.read(offset, data); }
+  Task<Status> write(DiskOffset offset, ByteView data) override {
+    co_return co_await lun_.write(offset, std::span(&data, 1), *this);
+  }
+  Task<Status> flush() override { return lun_.flush(); }
+
+ private:
+  Task<> stop_soon() {
+    initiator_->sever();
+    co_await yield(loop_);
+    co_await lun_.stop();
+  }
+  [[nodiscard]] bool is_open() const override { return true; }
+  Task<Status> wait_until_open() override { co_return Status{}; }
+
+  SimLoop& loop_;
+  std::unique_ptr<SimInitiator> initiator_;
+  Lun lun_;
+  Gate gate_;
+};
+
+class Bench {
+ public:
+  explicit Bench(std::uint64_t seed = 1, std::uint64_t size_bytes = 256 * kMiB)
+      : loop(seed),
+        target(loop, {.size_bytes = size_bytes}),
+        disk(std::make_unique<PlainDisk>(loop, target)) {
+    REQUIRE_OK(loop.run(write_empty_catalog(*disk, kVolume, size_bytes, {})));
+    REQUIRE_OK(open());
+  }
+  ~Bench() { close(); }
+
+  Status open(std::uint64_t commit_seen = 0, CatalogTuning tuning = {}) {
+    close();
+    auto opened = loop.run(Catalog::open(loop, *disk, kVolume, commit_seen, tuning));
+    if (opened.ok()) catalog = std::move(*opened);
+    return status_of(opened);
+  }
+  void cut_power() {
+    target.power_cut();
+    disk->fail();
+  }
+  void restore_power() {
+    close();
+    target.before_each_write({});
+    target.power_on();
+    disk = std::make_unique<PlainDisk>(loop, target);
+  }
+  Status run(Catalog::Job job) { return loop.run(catalog->run(std::move(job))); }
+  std::uint64_t number(const char* sql) {
+    std::uint64_t found = 0;
+    REQUIRE_OK(run([&](Transaction& txn) {
+      found = txn.db.number(sql);
+      return Status{};
+    }));
+    return found;
+  }
+
+  SimLoop loop;
+  SimTarget target;
+  std::unique_ptr<PlainDisk> disk;
+  std::unique_ptr<Catalog> catalog;
+
+ private:
+  void close() {
+    if (catalog) loop.run(catalog->close());
+    catalog.reset();
+  }
+};
+
+// Each takes a page of the catalog.
+Catalog::Job make_symlinks(std::uint64_t first, std::uint64_t count) {
+  return [=](Transaction& txn) {
+    const NewInode link{.mode = kTypeSymlink, .symlink_target = std::string(3000, 'x')};
+    Status status;
+    for (std::uint64_t n = first; n < first + count && status.ok(); ++n) {
+      status = status_of(tree::create(txn, kRootInode, std::to_string(n), link));
+    }
+    return status;
+  };
+}
+
+}  // namespace
+
+TEST_CASE("jobs that arrive together share one flush, and one that fails is undone alone") {
+  Bench bench;
+  REQUIRE_OK(bench.run(make_symlinks(100, 1)));
+  const std::uint64_t flushes = bench.target.counters().flushes;
+  std::vector<Task<Status>> jobs;
+  for (std::uint64_t n = 0; n < 32; ++n) jobs.push_back(bench.catalog->run(make_symlinks(n, 1)));
+  jobs.insert(jobs.begin() + 5, bench.catalog->run(make_symlinks(98, 3)));
+  REQUIRE(bench.loop.run(run_all(bench.loop, std::move(jobs))).is(Errc::kExists));
+  REQUIRE(bench.target.counters().flushes == flushes + 1);
+  REQUIRE(bench.number("SELECT count(*) FROM entries") == 33);
+  REQUIRE(bench.target.counters().flushes == flushes + 1);
+  REQUIRE(audit(bench.target, kVolume).problems == "");
+}
+
+TEST_CASE("a read that follows a change is not answered if the change is not durable") {
+  Bench bench;
+  bench.target.before_each_write([&](const SimWrite&) { bench.cut_power(); });
+  Gate gate(bench.loop);
+  gate.spawn([](Catalog& catalog) -> Task<> {
+    [[maybe_unused]] const Status lost = co_await catalog.run(make_symlinks(0, 1));
+  }(*bench.catalog));
+  InodeId seen{};
+  const Status answered = bench.run([&](Transaction& txn) {
+    seen = *tree::lookup(txn, kRootInode, "0");
+    return Status{};
+  });
+  REQUIRE(seen != InodeId{});
+  REQUIRE_FALSE(answered.ok());
+  REQUIRE_FALSE(bench.catalog->health().ok());
+}
+
+TEST_CASE("a power cut at any write of a checkpoint or a growth loses no commit") {
+  constexpr std::uint64_t kBefore = 740;  // Just short of the first growth.
+  constexpr std::uint64_t kJobs = 6;
+  constexpr std::uint64_t kPerJob = 4;
+  for (std::uint64_t nth = 1;; ++nth) {
+    CAPTURE(nth);
+    Bench bench(nth);
+    REQUIRE_OK(bench.run(make_symlinks(0, kBefore)));
+    REQUIRE_OK(bench.open(0, {.checkpoint_pages = 20}));
+    REQUIRE(bench.number("SELECT count(*) FROM segments") == 2);
+    std::uint64_t writes = 0;
+    bench.target.before_each_write([&](const SimWrite&) {
+      if (++writes == nth) bench.cut_power();
+    });
+    std::uint64_t done = 0;
+    while (done < kJobs && bench.run(make_symlinks(kBefore + done * kPerJob, kPerJob)).ok()) ++done;
+    if (bench.target.powered()) {
+      bench.target.before_each_write({});
+      REQUIRE(bench.number("SELECT count(*) FROM segments") == 3);
+      break;
+    }
+    const std::uint64_t commit_seen = bench.catalog->counters().commit;
+    bench.restore_power();
+    REQUIRE_OK(bench.open(commit_seen));
+    const std::uint64_t found = bench.number("SELECT count(*) FROM entries") - kBefore;
+    REQUIRE((found == done * kPerJob || found == (done + 1) * kPerJob));
+    REQUIRE_OK(bench.run(make_symlinks(10000, 50)));
+    REQUIRE(audit(bench.target, kVolume).problems == "");
+  }
+}
+
+TEST_CASE("the catalog grows until the volume is full, and can still delete then") {
+  Bench bench(1, layout::kMinLunBytes);
+  std::uint64_t made = 0;
+  Status status;
+  while ((status = bench.run(make_symlinks(made, 200))).ok()) made += 200;
+  REQUIRE(status.is(Errc::kNoSpace));
+  REQUIRE(made * kBlockBytes > 60 * kMiB);
+  REQUIRE_OK(bench.open());
+  REQUIRE_OK(bench.run([](Transaction& txn) {
+    Status removed;
+    for (int n = 0; n < 500 && removed.ok(); ++n)
+      removed = tree::remove(txn, kRootInode, std::to_string(n), false);
+    return removed;
+  }));
+  REQUIRE_OK(bench.run(make_symlinks(0, 10)));
+  REQUIRE(audit(bench.target, kVolume).problems == "");
+}
+
+TEST_CASE("a damaged page is reported, not served") {
+  Bench bench;
+  const DiskOffset in_counters{40 * kMiB + kBlockBytes + 4000};
+  bench.target.poke(in_counters, Bytes(1, ~bench.target.peek(in_counters, 1)[0]));
+  const Status opened = bench.open();
+  REQUIRE(opened.is(Errc::kCorrupt));
+  REQUIRE(contains(outcome(opened), "page 2 of the catalog fails its checksum"));
+}
+
+TEST_CASE("a name is any bytes but the slash and zero, and never leaves its directory") {
+  Bench bench;
+  const auto create = [&](const std::string& name) {
+    return bench.run([&](Transaction& txn) {
+      return status_of(tree::create(txn, kRootInode, name, {kTypeRegular}));
+    });
+  };
+  for (const std::string name : {"'); DROP TABLE entries; --", "\xff\xfe", "A", "a", "..."}) {
+    REQUIRE_OK(create(name));
+    REQUIRE(create(name).is(Errc::kExists));
+  }
+  for (const std::string& name :
+       std::vector<std::string>{"", ".", "..", "../x", "a/b", {'a', '\0'}}) {
+    REQUIRE(create(name).is(Errc::kInvalidArgument));
+  }
+  REQUIRE_OK(create(std::string(255, 'n')));
+  REQUIRE(create(std::string(256, 'n')).is(Errc::kNameTooLong));
+}
+
+TEST_CASE("a commit may map only holes, to blocks of the writer's own pool") {
+  Bench bench;
+  const Incarnation writer{7};
+  InodeId file{};
+  std::uint64_t first = 0;
+  REQUIRE_OK(bench.run([&](Transaction& txn) {
+    file = tree::create(txn, kRootInode, "file", {kTypeRegular})->inode;
+    first = space::lend(txn, writer, 10)->front().begin;
+    return Status{};
+  }));
+  const auto commit = [&](Incarnation who, Extent extent) {
+    return bench.run([&](Transaction& txn) {
+      return contents::commit(txn, who, file, {extent}, 20 * kBlockBytes, std::nullopt);
+    });
+  };
+  REQUIRE(commit(Incarnation{8}, {0, first, 1}).is(Errc::kProtocol));
+  REQUIRE(commit(writer, {0, first, 11}).is(Errc::kProtocol));
+  REQUIRE(commit(writer, {20, first, 1}).is(Errc::kProtocol));
+  REQUIRE_OK(commit(writer, {0, first, 1}));
+  REQUIRE(commit(writer, {1, first, 1}).is(Errc::kProtocol));
+  REQUIRE(commit(writer, {0, first + 1, 1}).is(Errc::kProtocol));
+  REQUIRE_OK(commit(writer, {2, first + 2, 1}));
+  REQUIRE_OK(commit(writer, {1, first + 1, 1}));
+  const Audit found = audit(bench.target, kVolume);
+  REQUIRE(found.problems == "");
+  REQUIRE(found.extents == 1);
+}
+
+}  // namespace covol::test
