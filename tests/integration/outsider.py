@@ -11,6 +11,8 @@ GOOD, RESERVATION_CONFLICT = 0, 0x18
 WRITE_EXCLUSIVE, EXCLUSIVE_ACCESS, WRITE_EXCLUSIVE_REGISTRANTS_ONLY = 1, 3, 5
 _CLONE_NEWNET = 0x40000000
 _NORMAL_SESSION = 2
+_UNIT_ATTENTION = (2, 6)  # News from the target, in place of carrying the command out.
+_MAX_UNIT_ATTENTIONS = 10
 
 
 class _Task(ctypes.Structure):
@@ -87,8 +89,13 @@ class Outsider:
     def _call(self, name, *arguments):
         function = getattr(_library, f"iscsi_{name}_sync")
         function.restype = POINTER(_Task)
-        task = function(self._context, self._lun, *arguments)
-        assert task, _library.iscsi_get_error(self._context)
-        result = task.contents.status, ctypes.string_at(task.contents.data, task.contents.size)
-        _library.scsi_free_scsi_task(task)
-        return result
+        for _ in range(_MAX_UNIT_ATTENTIONS):
+            pointer = function(self._context, self._lun, *arguments)
+            assert pointer, _library.iscsi_get_error(self._context)
+            task = pointer.contents
+            status, sense_key = task.status, task.sense[1]
+            data = ctypes.string_at(task.data, task.size)
+            _library.scsi_free_scsi_task(pointer)
+            if (status, sense_key) != _UNIT_ATTENTION:
+                break
+        return status, data

@@ -104,7 +104,6 @@ def test_only_force_takes_a_foreign_reservation(lone, kind):
         assert mentions(refused_unchanged(lone, lun), "reserv", f"{FOREIGN_KEY:x}", "--force")
         assert holder.write(0, bytes(512)) == GOOD
         force(lone, lun)
-        holder.write(0, bytes(512))  # Gets the unit attention that tells of the loss.
         assert holder.write(0, bytes(512)) == RESERVATION_CONFLICT
         assert FOREIGN_KEY not in holder.keys()
 

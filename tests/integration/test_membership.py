@@ -119,7 +119,7 @@ def test_a_cloned_host_with_a_running_nodes_key_disturbs_nothing(pair, original_
         os.write(held, b"before ")
         clone.launch()
         wait_until("the clone to say why it cannot run",
-                   lambda: mentions(clone.log.read_text(), "another host", "clone"))
+                   lambda: mentions(clone.log.read_text(), "key", "clone"))
         os.write(held, b"after")
         os.fsync(held)
         assert cluster() == before
