@@ -1,12 +1,10 @@
 add_subdirectory(support)
+add_subdirectory(integration)
 
 covol_test(base unit/base unit covol_base)
 covol_test(runtime unit/runtime unit covol_sim_loop)
 covol_test(config unit/config unit covol_config)
 target_compile_definitions(config_tests PRIVATE COVOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-
-# These run under TSan too, with scripts/test --long.
-set_property(TEST unit.runtime APPEND PROPERTY LABELS threads)
 covol_test(lun unit/lun unit covol_sim_target)
 covol_test(target contract contract covol_iscsi covol_sim_target)
 covol_test(survey unit/survey unit covol_tools covol_sim_loop)
@@ -17,3 +15,6 @@ covol_test(cli unit/cli unit covol_cli)
 covol_test(cluster_sim sim sim covol_sim_cluster)
 covol_test(catalog unit/catalog unit covol_sim_cluster)
 covol_test(client unit/client unit covol_client)
+
+# These run under TSan too, with scripts/test --long.
+set_property(TEST unit.runtime contract.target APPEND PROPERTY LABELS threads)

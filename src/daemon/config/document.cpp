@@ -53,6 +53,9 @@ std::string describe(const toml::parse_error& error, std::string_view text) {
                             line.find('@') != std::string::npos;
   std::string message = "this is not valid TOML";
   if (!confidential) message += fmt::format(" ({})", printable(error.description()));
+  if (line.find("\u00a0") != std::string::npos) {
+    return message + ": the line has a no-break space, as copied from a web page; type it again";
+  }
   const std::size_t equals = line.find('=');
   if (equals != std::string::npos && line.find('"', equals) == std::string::npos) {
     return message + ": put text, addresses and sizes in straight double quotes";

@@ -185,6 +185,7 @@ TEST_CASE_METHOD(Folder, "a fault is reported with its line and its remedy") {
       {"[[node]]", ":5: node must be a table that starts with the line [node]"},
       {"[node]\nname = 1", ":6: name must be text in quotes"},
       {"[node]\nname = node1", "in straight double quotes"},
+      {"[node]\nname\u00a0= 'node1'", "has a no-break space"},
       {"address = \"10.1.0.11\"", "write each setting once"},
       {"[node]\nname = '../x'", R"(:6: name: "../x" is not a node name)"},
       {"[node]\nname = \"a\\nb\"", R"("a\x0ab" is not a node name)"},
