@@ -28,6 +28,8 @@ class CacheInvalidator {
   // Ends when nothing that was cached before the call is left in these blocks of the file. Requests
   // must be served meanwhile, and one file's invalidation must not hold up the loop.
   virtual Task<> invalidate(InodeId inode, Range blocks) = 0;
+  // A file that was opened with `follows_size` is now at least this long. Must not block.
+  virtual void extend(InodeId inode, std::uint64_t size_bytes) = 0;
 };
 
 enum class HandleId : std::uint64_t {};
@@ -35,6 +37,9 @@ enum class HandleId : std::uint64_t {};
 struct OpenMode {
   bool writable = false;
   bool cached = false;  // The front end caches what passes through this handle.
+  // The front end cuts reads short at the size that it last heard of, without asking. So it must be
+  // told of growth on other nodes, which costs each write that extends the file a round trip.
+  bool follows_size = false;
 };
 
 struct OpenedFile {

@@ -28,6 +28,8 @@ void File::accept(const op::Grant& grant) {
   if (grant.access == op::Access::kWrite) writable.add(grant.blocks);
   size_bytes = std::max(size_bytes, grant.size_bytes);
   committed_size_bytes = std::max(committed_size_bytes, grant.size_bytes);
+  followed = grant.followed;
+  announced_size_bytes = std::max(announced_size_bytes, grant.size_bytes);
   // Where the map is known already, ours is the newer one.
   for (const Extent& extent : grant.extents) {
     for (const Range unknown : mapped.gaps(extent.in_file()))
@@ -45,7 +47,7 @@ void File::give_up(Range blocks, bool keep_reading) {
   readable.remove(blocks);
   mapped.remove(blocks);
   extents.remove(blocks);
-  if (readable.empty()) size_bytes = committed_size_bytes = 0;
+  if (readable.empty()) size_bytes = committed_size_bytes = announced_size_bytes = 0;
 }
 
 Range File::generous_range(Range asked, TimePoint now) const {

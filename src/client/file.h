@@ -73,6 +73,10 @@ struct File {
   // or a crash may have left anything there.
   bool tail_is_clean = false;
 
+  bool follows = false;   // Other nodes tell this one when the file grows.
+  bool followed = false;  // This node must tell others, past `announced_size_bytes`.
+  std::uint64_t announced_size_bytes = 0;
+
   RangeSet uncommitted;  // Blocks that only this node knows to be mapped.
   std::uint64_t committed_size_bytes = 0;
   std::optional<FileTime> modified;  // Set while anything is uncommitted.

@@ -195,7 +195,8 @@ Task<Result<std::uint64_t>> FileIo::write(File& file, std::optional<std::uint64_
   if (!pin.ok()) co_return pin.error();
   const std::uint64_t start = offset.value_or(file.size_bytes);
   if (start + data.size() > kMaxFileBytes) co_return too_large();
-  const Status written = co_await write_pinned(file, start, data);
+  Status written = co_await write_pinned(file, start, data);
+  if (written.ok()) written = co_await files_.announce_size(file);
   if (!written.ok()) co_return written.error();
   co_return start;
 }
@@ -208,6 +209,8 @@ Task<Result<bool>> FileIo::grow(File& file, std::uint64_t size_bytes) {
   const Status cleaned = co_await clean_tail(file);
   if (!cleaned.ok()) co_return cleaned.error();
   file.note_change(size_bytes, loop_);
+  const Status announced = co_await files_.announce_size(file);
+  if (!announced.ok()) co_return announced.error();
   co_return true;
 }
 

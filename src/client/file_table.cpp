@@ -90,6 +90,16 @@ Task<Result<Claims::Claim>> FileTable::pin(File& file, op::Access access, std::u
   }
 }
 
+Task<Status> FileTable::announce_size(File& file) {
+  if (!file.followed || file.size_bytes <= file.announced_size_bytes) co_return Status{};
+  const op::AnnounceSize request{file.inode, file.size_bytes};
+  const Result<bool> followed = co_await link_.call(request);
+  if (!followed.ok()) co_return followed.error();
+  file.followed = *followed;
+  file.announced_size_bytes = std::max(file.announced_size_bytes, request.size_bytes);
+  co_return Status{};
+}
+
 Task<Status> FileTable::commit(FileRef file) {
   const auto turn = co_await file->commit_turn.acquire();
   if (!file->is_dirty()) co_return link_.lease().standing();
@@ -211,7 +221,7 @@ std::vector<msg::HeldFile> FileTable::held() const {
   std::vector<msg::HeldFile> files;
   for (const auto& [inode, file] : files_) {
     if (file->registered)
-      files.push_back({inode, file->readable.ranges(), file->writable.ranges()});
+      files.push_back({inode, file->readable.ranges(), file->writable.ranges(), file->follows});
   }
   return files;
 }

@@ -29,6 +29,8 @@ class FileTable {
   // reach past the end of the file, the file's size is exact for that long.
   Task<Result<Claims::Claim>> pin(File& file, op::Access access, std::uint64_t offset,
                                   std::uint64_t length_bytes);
+  // Call after each write, still under its pin.
+  Task<Status> announce_size(File& file);
   // Flushes, then makes the file's mappings, size and time durable. A failure ends the incarnation.
   Task<Status> commit(FileRef file);
   Task<Status> commit_all();

@@ -21,6 +21,10 @@ Task<> PageCache::run(InodeId inode, Range blocks, std::function<void()> done) {
   if (done) done();
 }
 
+void PageCache::extend(InodeId inode, std::uint64_t size_bytes) {
+  if (invalidator_ != nullptr) invalidator_->extend(inode, size_bytes);
+}
+
 Task<> PageCache::settle(InodeId inode) {
   const std::pair last(inode, started_);
   for (;;) {

@@ -16,6 +16,7 @@ class PageCache {
   Task<> set_invalidator(CacheInvalidator* invalidator);
   // Runs in the background, then calls `done`, if given.
   void invalidate(InodeId inode, Range blocks, std::function<void()> done = {});
+  void extend(InodeId inode, std::uint64_t size_bytes);
   // Ends when the file's invalidations that were asked for before the call have ended.
   Task<> settle(InodeId inode);
 

@@ -12,6 +12,7 @@ constexpr Duration kTidyInterval = std::chrono::seconds(5);
 
 Tenure::Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages)
     : loop_(heartbeat.loop()),
+      pages_(pages),
       gate_(loop_),
       ended_(loop_),
       link_(heartbeat, std::move(dial), *this),
@@ -71,6 +72,9 @@ Task<Result<msg::Answer>> Tenure::meet(msg::Wish wish) {
     for (const InodeId inode : forget->inodes) names_.forget(inode);
   } else if (const auto* deleted = std::get_if<msg::Deleted>(&wish)) {
     files_.close_when_idle(deleted->inode);
+  } else if (const auto* grown = std::get_if<msg::Grown>(&wish)) {
+    pages_.extend(grown->inode, grown->size_bytes);
+    files_.close_when_idle(grown->inode);
   } else {
     Status shed = co_await files_.close_idle_files();
     if (shed.ok()) shed = co_await allocator_.shed();
@@ -84,6 +88,7 @@ Task<Result<msg::Answer>> Tenure::meet(msg::Probe probe) {
   if (!file) co_return msg::Answer{};
   // Another node takes an interest, and cannot cache the attributes while we may write.
   files_.close_when_idle(probe.inode);
+  file->followed = file->followed || probe.followed;
   if (probe.commit_first) {
     const Status committed = co_await files_.commit(file);
     if (!committed.ok()) co_return committed.error();
@@ -137,6 +142,15 @@ Task<Result<Attributes>> Tenure::change_attributes(InodeId inode, AttributeChang
     // A conflict means that the file was truncated further meanwhile, and has to grow now.
     if (!changed.is(Errc::kConflict)) co_return changed;
   }
+}
+
+Task<Status> Tenure::follow_size(File& file) {
+  const op::GetAttributes request{file.inode, true};
+  const Result<Attributes> found = co_await link_.call(request);
+  if (!found.ok()) co_return found.error();
+  file.follows = true;
+  pages_.extend(file.inode, found->size_bytes);
+  co_return Status{};
 }
 
 Task<Status> Tenure::sync(FileRef file, SyncScope scope) {

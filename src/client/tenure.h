@@ -19,6 +19,8 @@ class Tenure final : private Link::Listener {
   Task<Result<InodeId>> lookup(InodeId directory, std::string name);
   Task<Result<Attributes>> attributes(InodeId inode);
   Task<Result<Attributes>> change_attributes(InodeId inode, AttributeChange change);
+  // Keeps the front end informed of the size of an open file.
+  Task<Status> follow_size(File& file);
   Task<Status> sync(FileRef file, SyncScope scope);
 
   Link& link() { return link_; }
@@ -37,6 +39,7 @@ class Tenure final : private Link::Listener {
   Task<> keep_pool_tidy();
 
   Loop& loop_;
+  PageCache& pages_;
   Gate gate_;
   Event ended_;
   Link link_;

@@ -22,7 +22,8 @@ OpenedFile VolumeClient::add_handle(FileRef file, OpenMode mode) {
 
 Task<Result<OpenedFile>> VolumeClient::open_in(Tenure& tenure, InodeId inode, OpenMode mode) {
   FileRef file = tenure.files().get(inode);
-  const Status opened = co_await tenure.files().open(*file, access_for(mode));
+  Status opened = co_await tenure.files().open(*file, access_for(mode));
+  if (opened.ok() && mode.follows_size) opened = co_await tenure.follow_size(*file);
   if (!opened.ok()) co_return opened.error();
   co_return add_handle(std::move(file), mode);
 }

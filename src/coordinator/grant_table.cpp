@@ -22,6 +22,10 @@ void GrantTable::revoke(InodeId inode, NodeId node, Range blocks, bool keep_read
   if (!keep_reading) holding.readable.remove(blocks);
 }
 
+void GrantTable::follow(InodeId inode, NodeId node) {
+  if (holders(inode).contains(node)) files_[inode][node].follows = true;
+}
+
 void GrantTable::close(InodeId inode, NodeId node) {
   const auto file = files_.find(inode);
   if (file == files_.end()) return;
@@ -50,12 +54,23 @@ bool GrantTable::reclaim(NodeId node, const std::vector<msg::HeldFile>& files) {
   drop_node(node);
   each_claim(
       [&](InodeId inode, op::Access access, Range blocks) { grant(inode, node, access, blocks); });
+  for (const msg::HeldFile& file : files) {
+    if (file.follows) follow(file.inode, node);
+  }
   return true;
 }
 
 std::vector<NodeId> GrantTable::openers(InodeId inode) const {
   std::vector<NodeId> nodes;
   for (const auto& [node, holding] : holders(inode)) nodes.push_back(node);
+  return nodes;
+}
+
+std::vector<NodeId> GrantTable::followers(InodeId inode, NodeId asker) const {
+  std::vector<NodeId> nodes;
+  for (const auto& [node, holding] : holders(inode)) {
+    if (node != asker && holding.follows) nodes.push_back(node);
+  }
   return nodes;
 }
 

@@ -15,6 +15,8 @@ class GrantTable {
   // Also with no blocks, which only opens the file.
   void grant(InodeId inode, NodeId node, op::Access access, Range blocks);
   void revoke(InodeId inode, NodeId node, Range blocks, bool keep_reading);
+  // The node wants to hear when the file grows. Does nothing unless it has the file open.
+  void follow(InodeId inode, NodeId node);
   void close(InodeId inode, NodeId node);
   void drop_node(NodeId node);
   // Replaces all that the node holds. False, with nothing changed, if another holds any of it.
@@ -22,6 +24,7 @@ class GrantTable {
 
   [[nodiscard]] bool is_open(InodeId inode) const { return files_.contains(inode); }
   [[nodiscard]] std::vector<NodeId> openers(InodeId inode) const;
+  [[nodiscard]] std::vector<NodeId> followers(InodeId inode, NodeId asker) const;
   [[nodiscard]] bool may_write(InodeId inode, NodeId node, Range blocks) const;
   // The nodes, but for `asker`, whose grants are in the way of that access.
   [[nodiscard]] std::vector<NodeId> rivals(InodeId inode, std::optional<NodeId> asker,
@@ -37,6 +40,7 @@ class GrantTable {
   struct Holding {
     RangeSet readable;  // Includes what is writable.
     RangeSet writable;
+    bool follows = false;
 
     [[nodiscard]] const RangeSet& excluding(op::Access access) const {
       return access == op::Access::kWrite ? readable : writable;

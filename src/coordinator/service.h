@@ -32,6 +32,7 @@ class Service {
   Task<msg::Reply> handle(Call& call, const op::Acquire& acquire);
   Task<msg::Reply> handle(Call& call, const op::Commit& commit);
   Task<msg::Reply> handle(Call& call, const op::SyncWriters& sync);
+  Task<msg::Reply> handle(Call& call, const op::AnnounceSize& announce);
   Task<msg::Reply> handle(Call& call, const op::GetExtents& get);
   Task<msg::Reply> handle(Call& call, const op::GetSpace& get);
   Task<msg::Reply> handle(Call& call, const op::Refill& refill);

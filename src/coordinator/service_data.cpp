@@ -77,6 +77,7 @@ Task<msg::Reply> Service::handle(Call& call, const op::Acquire& acquire) {
       set_range(grant, state_.grants.room_around(acquire.inode, call.node(), acquire.access,
                                                  grant.blocks.begin));
       state_.grants.grant(acquire.inode, call.node(), acquire.access, grant.blocks);
+      grant.followed = !state_.grants.followers(acquire.inode, call.node()).empty();
       reply.response = encode(grant);
       co_return reply;
     }
@@ -99,10 +100,11 @@ Task<msg::Reply> Service::handle(Call& call, const op::Commit& commit) {
 }
 
 Task<msg::Reply> Service::handle(Call& call, const op::GetAttributes& get) {
+  if (get.follow) state_.grants.follow(get.inode, call.node());
   // The writers first: what one commits after it has answered is then in the catalog.
   std::vector<msg::Uncommitted> pending;
   Task<Status> probing = state_.members.demand(
-      state_.grants.writers(get.inode, call.node()), msg::Probe{get.inode},
+      state_.grants.writers(get.inode, call.node()), msg::Probe{get.inode, false, get.follow},
       [&](NodeId, const msg::Answer& answer) { pending.push_back(answer.uncommitted); });
   const Status probed = co_await probing;
   if (!probed.ok()) co_return failure(probed.error());
@@ -161,6 +163,15 @@ Task<msg::Reply> Service::handle(Call& call, const op::SyncWriters& sync) {
   const Status committed = co_await commit_writers(sync.inode, call.node());
   if (!committed.ok()) co_return failure(committed.error());
   co_return msg::Reply{.response = encode(op::Done{})};
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::AnnounceSize& announce) {
+  const auto followers = [&] { return state_.grants.followers(announce.inode, call.node()); };
+  Task<Status> telling =
+      state_.members.demand(followers(), msg::Grown{announce.inode, announce.size_bytes});
+  const Status told = co_await telling;
+  if (!told.ok()) co_return failure(told.error());
+  co_return msg::Reply{.response = encode(!followers().empty())};
 }
 
 Task<msg::Reply> Service::handle(Call& call, const op::GetExtents& get) {

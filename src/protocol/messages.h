@@ -14,7 +14,10 @@ struct HeldFile {
   InodeId inode{};
   std::vector<Range> readable;  // Includes the writable ranges.
   std::vector<Range> writable;
-  static auto fields(auto& self) { return std::tie(self.inode, self.readable, self.writable); }
+  bool follows = false;
+  static auto fields(auto& self) {
+    return std::tie(self.inode, self.readable, self.writable, self.follows);
+  }
 };
 
 // The first frame. It asks for admission, or reclaims what an incarnation holds. The node has
@@ -116,7 +119,8 @@ struct Forget {
 struct Probe {
   InodeId inode{};
   bool commit_first = false;
-  static auto fields(auto& self) { return std::tie(self.inode, self.commit_first); }
+  bool followed = false;  // Growth must be announced from now on.
+  static auto fields(auto& self) { return std::tie(self.inode, self.commit_first, self.followed); }
 };
 
 // The volume is full: close idle files and return the pool.
@@ -130,7 +134,14 @@ struct Deleted {
   static auto fields(auto& self) { return std::tie(self.inode); }
 };
 
-using Wish = std::variant<Recall, Forget, Probe, Shed, Deleted>;
+// A file whose size the node follows is now at least this long.
+struct Grown {
+  InodeId inode{};
+  std::uint64_t size_bytes = 0;
+  static auto fields(auto& self) { return std::tie(self.inode, self.size_bytes); }
+};
+
+using Wish = std::variant<Recall, Forget, Probe, Shed, Deleted, Grown>;
 
 // Meeting a demand twice does no harm.
 struct Demand {

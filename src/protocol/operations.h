@@ -32,7 +32,8 @@ struct Lookup {
 struct GetAttributes {
   using Response = Attributes;
   InodeId inode{};
-  static auto fields(auto& self) { return std::tie(self.inode); }
+  bool follow = false;  // From now until Close, tell the asker whenever the open file grows.
+  static auto fields(auto& self) { return std::tie(self.inode, self.follow); }
 };
 
 struct ReadSymlink {
@@ -77,8 +78,10 @@ struct Grant {
   Range mapped;  // The part of `blocks` that `extents` describes completely.
   std::vector<Extent> extents;
   std::uint64_t size_bytes = 0;  // As committed.
+  bool followed = false;         // Growth must be announced.
   static auto fields(auto& self) {
-    return std::tie(self.access, self.blocks, self.mapped, self.extents, self.size_bytes);
+    return std::tie(self.access, self.blocks, self.mapped, self.extents, self.size_bytes,
+                    self.followed);
   }
 };
 
@@ -112,6 +115,14 @@ struct SyncWriters {
   using Response = Done;
   InodeId inode{};
   static auto fields(auto& self) { return std::tie(self.inode); }
+};
+
+// Tells the nodes that follow the file's size, before the write that raised it returns.
+struct AnnounceSize {
+  using Response = bool;  // Whether any still do.
+  InodeId inode{};
+  std::uint64_t size_bytes = 0;
+  static auto fields(auto& self) { return std::tie(self.inode, self.size_bytes); }
 };
 
 // --- Changes. Each takes effect once, however often it is sent.
@@ -215,7 +226,7 @@ struct WriteRecord {
 };
 
 using Operation = std::variant<Lookup, GetAttributes, ReadSymlink, List, GetSpace, GetExtents,
-                               ReadRecord, Acquire, SyncWriters, Create, Link, Remove, Rename,
-                               ChangeAttributes, Commit, Refill, ReturnSpace, WriteRecord>;
+                               ReadRecord, Acquire, SyncWriters, AnnounceSize, Create, Link, Remove,
+                               Rename, ChangeAttributes, Commit, Refill, ReturnSpace, WriteRecord>;
 
 }  // namespace covol::op

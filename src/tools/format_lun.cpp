@@ -60,7 +60,10 @@ Task<Result<Findings>> inspect(Loop& loop, PathSource& paths, const FormatReques
   const Result<Survey> survey = co_await survey_lun(loop, probe, probe.info().size_bytes);
   const ReservationKey own = reservation_key(request.cluster, request.self);
   const std::optional<Reservation>& held = *reservation;
-  if (survey.ok() && !survey->contents.empty()) co_return refusal("holds " + survey->contents);
+  if (survey.ok() && !survey->contents.empty()) {
+    const bool foreign = survey->label && survey->label->cluster != request.cluster;
+    co_return refusal("holds " + survey->contents + (foreign ? ", of another cluster" : ""));
+  }
   if (held && held->holder != own) {
     co_return refusal("has a reservation held by " + describe_key(request, held->holder));
   }

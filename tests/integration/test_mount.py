@@ -1,10 +1,12 @@
 """What the kernel's side of a mount adds: flags, races and mapped pages."""
 
 import ctypes
+import ctypes.util
 import errno
 import mmap
 import os
 import stat
+import struct
 
 from support import NOBODY, as_user, assert_same, fails_with, in_parallel, noise, opened, write_at
 from testbed import MIB
@@ -17,6 +19,31 @@ def rename(source, target, flags):
     libc = ctypes.CDLL(None, use_errno=True)
     if libc.renameat2(AT_FDCWD, bytes(source), AT_FDCWD, bytes(target), flags) != 0:
         raise OSError(ctypes.get_errno(), "renameat2")
+
+
+def read_asynchronously(descriptor, size, offset):
+    """One read through libaio, as QEMU's aio=native makes them."""
+    libaio = ctypes.CDLL(ctypes.util.find_library("aio"))
+    context = ctypes.c_void_p()
+    assert libaio.io_setup(1, ctypes.byref(context)) == 0
+    data = ctypes.create_string_buffer(size)
+    request = ctypes.create_string_buffer(
+        struct.pack("<16xHHIQQq16x", 0, 0, descriptor, ctypes.addressof(data), size, offset))
+    event = (ctypes.c_int64 * 4)()
+    requests = (ctypes.c_void_p * 1)(ctypes.addressof(request))
+    assert libaio.io_submit(context, ctypes.c_long(1), requests) == 1
+    assert libaio.io_getevents(context, ctypes.c_long(1), ctypes.c_long(1), event, None) == 1
+    libaio.io_destroy(context)
+    assert event[2] >= 0
+    return data.raw[:event[2]]
+
+
+def test_an_asynchronous_read_sees_growth_on_another_node(views):
+    a, b, _ = views
+    with opened(a / "f") as writer, opened(b / "f", os.O_DIRECT) as reader:
+        for block in range(3):
+            write_at(writer, noise(4096, block), block * 4096)
+            assert_same(read_asynchronously(reader, 8192, block * 4096), noise(4096, block))
 
 
 def test_rename_honours_its_flags(views):

@@ -13,7 +13,11 @@ class HeldInvalidator final : public CacheInvalidator {
     co_await let_go.wait();
     invalidated.add(blocks);
   }
+  void extend(InodeId /*inode*/, std::uint64_t size_bytes) override {
+    told_size_bytes = size_bytes;
+  }
 
+  std::uint64_t told_size_bytes = 0;
   Event let_go;
   RangeSet invalidated;
 };
@@ -70,6 +74,34 @@ TEST_CASE("a write elsewhere waits for the cache to be emptied, unless that woul
   CHECK(answered);
   CHECK(cache.invalidated.covers({0, 1}));
   loop.run(cluster.client(2).set_invalidator(nullptr));
+}
+
+TEST_CASE("a front end that follows a file's size hears of growth before the write returns") {
+  SimCluster cluster(1);
+  cluster.boot();
+  HeldInvalidator cache(cluster.loop());
+  cluster.run(cluster.client(2).set_invalidator(&cache));
+  const OpenFile writer = create_file(cluster, 1, "growing");
+  writer.write(0, 10, 'a');
+  const OpenFile follower = open_file(cluster, 2, "growing", {.follows_size = true});
+  CHECK(cache.told_size_bytes == 10);
+  writer.write(10, 10, 'b');
+  CHECK(cache.told_size_bytes == 20);
+
+  cluster.stop(0);
+  cluster.start_all();
+  const OpenFile newcomer = open_file(cluster, 0, "growing");
+  newcomer.resize(5);
+  newcomer.resize(15);
+  CHECK(cache.told_size_bytes == 15);
+
+  follower.close();
+  cluster.loop().run_for(1s);
+  newcomer.write(15, 1, 'c');
+  const std::uint64_t frames = cluster.network().frames();
+  newcomer.write(16, 1, 'd');
+  CHECK(cluster.network().frames() == frames);
+  cluster.run(cluster.client(2).set_invalidator(nullptr));
 }
 
 TEST_CASE("names and attributes that nobody changes are answered without a message") {

@@ -35,6 +35,14 @@ Task<> PageCache::invalidate(InodeId inode, Range blocks) {
   co_await done.wait();
 }
 
+// Storing no bytes at an offset raises the kernel's idea of the size, and takes no page lock.
+void PageCache::extend(InodeId inode, std::uint64_t size_bytes) {
+  if (fuse_session_exited(&session_) != 0) return;
+  fuse_bufvec nothing{.count = 1};
+  fuse_lowlevel_notify_store(&session_, raw(inode), static_cast<off_t>(size_bytes), &nothing,
+                             FUSE_BUF_NO_SPLICE);
+}
+
 Task<> PageCache::work_off_queue() {
   ++busy_workers_;
   std::unique_ptr<Worker> worker = idle_worker_ ? std::move(idle_worker_) : loop_.make_worker();

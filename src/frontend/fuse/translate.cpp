@@ -77,7 +77,9 @@ std::optional<RenameMode> to_rename_mode(unsigned flags) {
 
 OpenMode to_open_mode(int flags) {
   return {.writable = (flags & O_ACCMODE) != O_RDONLY,
-          .cached = (flags & (O_DIRECT | O_APPEND)) == 0};
+          .cached = (flags & (O_DIRECT | O_APPEND)) == 0,
+          // The kernel answers an asynchronous read past its own idea of the size by itself.
+          .follows_size = (flags & O_DIRECT) != 0 && (flags & O_ACCMODE) != O_WRONLY};
 }
 
 std::uint32_t set_id_bits(const Attributes& attributes) {
