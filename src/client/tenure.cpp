@@ -16,7 +16,7 @@ Tenure::Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages)
       gate_(loop_),
       ended_(loop_),
       link_(heartbeat, std::move(dial), *this),
-      disk_(heartbeat.lun(), link_.lease()),
+      disk_(loop_, heartbeat.lun(), link_.lease()),
       allocator_(loop_, link_, gate_),
       files_(loop_, link_, disk_, allocator_, pages, gate_),
       io_(loop_, link_.lease(), disk_, files_, allocator_) {}
@@ -43,7 +43,7 @@ Task<> Tenure::keep_house() {
 Task<> Tenure::keep_flushing() {
   while (!ended_.is_set()) {
     const Status flushed = co_await disk_.flush();
-    if (!flushed.ok()) link_.lease().end("a flush failed: " + flushed.error().message);
+    if (!flushed.ok()) break;
     co_await ended_.wait_for(kFlushInterval);
   }
 }

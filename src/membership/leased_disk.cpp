@@ -2,16 +2,30 @@
 
 namespace covol {
 
-void LeasedDisk::check_for_loss() {
-  if (has_unflushed() && cache_losses_ != lun_.cache_losses()) {
-    lease_.end("a session was lost while the array's volatile cache held writes of this node");
+bool LeasedDisk::must_verify() const {
+  return !unflushed_.empty() && cache_losses_ != lun_.cache_losses() && lease_.standing().ok();
+}
+
+Task<> LeasedDisk::verify() {
+  while (must_verify()) {
+    if (verifying_ || writing_ > 0) {
+      co_await changed_.wait();
+      continue;
+    }
+    verifying_ = true;
+    const std::uint64_t losses = lun_.cache_losses();
+    const Status intact = co_await unflushed_.verify(changed_.loop(), lun_);
+    if (!intact.ok()) lease_.end(intact.error().message);
+    cache_losses_ = losses;
+    verifying_ = false;
+    changed_.notify_all();
   }
 }
 
 Task<Status> LeasedDisk::read(DiskOffset offset, ByteSpan data) {
   Status read = co_await lun_.read(offset, data);
   if (!read.ok()) co_return read;
-  check_for_loss();
+  if (must_verify()) co_await verify();
   // A lease that lapsed and was renewed will do: it shows that nobody was given these blocks.
   if (!lease_.is_open()) read = co_await lease_.wait_until_open();
   co_return read;
@@ -22,26 +36,35 @@ Task<Status> LeasedDisk::write(DiskOffset offset, ByteView data) {
 }
 
 Task<Status> LeasedDisk::write(DiskOffset offset, std::span<const ByteView> parts) {
-  for (;;) {
-    const std::uint64_t losses = lun_.cache_losses();
-    Status written = co_await lun_.write(offset, parts, lease_);
-    if (!written.ok()) co_return written;
-    check_for_loss();
-    // Otherwise a part of it may have been lost already; but we still have the data.
-    if (losses == lun_.cache_losses()) break;
-  }
-  cache_losses_ = lun_.cache_losses();
-  ++written_;
+  if (must_verify()) co_await verify();
+  ++writing_;
+  Status written;
+  std::uint64_t losses = 0;
+  do {
+    // After a loss a part of it may be missing already, but we still have the data.
+    losses = lun_.cache_losses();
+    written = co_await lun_.write(offset, parts, lease_);
+  } while (written.ok() && losses != lun_.cache_losses());
+  if (--writing_ == 0) changed_.notify_all();
+  if (!written.ok()) co_return written;
+  if (unflushed_.empty()) cache_losses_ = losses;
+  unflushed_.add(offset, parts);
   co_return lease_.standing();
 }
 
 Task<Status> LeasedDisk::flush() {
-  if (has_unflushed() && lease_.standing().ok()) {
-    const std::uint64_t covered = written_;
-    Status flushed = co_await lun_.flush();
-    check_for_loss();
-    if (!flushed.ok()) co_return flushed;
-    flushed_ = std::max(flushed_, covered);
+  const std::uint64_t covered = unflushed_.added();
+  while (!unflushed_.empty()) {
+    co_await verify();
+    if (!lease_.standing().ok()) break;
+    const std::uint64_t losses = lun_.cache_losses();
+    const Status flushed = co_await lun_.flush();
+    // The array may have dropped what it could not write, and still show it to a read.
+    if (!flushed.ok()) lease_.end(flushed.error().message);
+    if (flushed.ok() && losses == lun_.cache_losses()) {
+      unflushed_.forget(covered);
+      break;
+    }
   }
   co_return lease_.standing();
 }

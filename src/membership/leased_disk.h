@@ -2,35 +2,41 @@
 // each read returns, and keeps track of what a flush can vouch for.
 //
 // When a session to a LUN with a volatile cache is lost, the array may have lost power, and with it
-// writes that it had acknowledged. If any of those were ours, this ends the lease: their owner must
-// not commit or read them, and its users must get an error.
+// writes that it had acknowledged. So those that were not flushed are read back before anything
+// else happens. If one is missing, the lease ends: nobody may commit or read it, and its owner must
+// get an error.
 #pragma once
 
 #include "membership/lease.h"
+#include "membership/unflushed_writes.h"
 
 namespace covol {
 
 class LeasedDisk final : public Disk {
  public:
-  LeasedDisk(Lun& lun, Lease& lease) : lun_(lun), lease_(lease) {}
+  LeasedDisk(Loop& loop, Lun& lun, Lease& lease)
+      : lun_(lun), lease_(lease), unflushed_(sector_bytes()), changed_(loop) {}
 
   Task<Status> read(DiskOffset offset, ByteSpan data) override;
+  // Writes that are in flight together must not overlap.
   Task<Status> write(DiskOffset offset, ByteView data) override;
   Task<Status> write(DiskOffset offset, std::span<const ByteView> parts);
-  // Sends nothing if every write is flushed.
+  // Sends nothing if every write is flushed. A failure ends the lease.
   Task<Status> flush() override;
 
-  [[nodiscard]] bool has_unflushed() const { return flushed_ < written_; }
   [[nodiscard]] std::uint32_t sector_bytes() const { return lun_.info().sector_bytes; }
 
  private:
-  void check_for_loss();
+  [[nodiscard]] bool must_verify() const;
+  Task<> verify();
 
   Lun& lun_;
   Lease& lease_;
-  std::uint64_t written_ = 0;  // Counts of writes.
-  std::uint64_t flushed_ = 0;
-  std::uint64_t cache_losses_ = 0;  // The Lun's count when the unflushed writes were made.
+  UnflushedWrites unflushed_;
+  std::uint64_t cache_losses_ = 0;  // The Lun's count when the array last had all of `unflushed_`.
+  std::size_t writing_ = 0;
+  bool verifying_ = false;
+  Condition changed_;
 };
 
 }  // namespace covol

@@ -11,7 +11,7 @@ Term::Term(Heartbeat& heartbeat, const Uuid& cluster)
       lease_(
           heartbeat, [this](const Sighting& sighting) { return judge(sighting); },
           "the reservation is no longer this node's"),
-      disk_(heartbeat.lun(), lease_),
+      disk_(heartbeat.loop(), heartbeat.lun(), lease_),
       roster_turn_(heartbeat.loop()) {}
 
 // Whoever takes the reservation removes this node's key, which breaks the Lun's connection. So a

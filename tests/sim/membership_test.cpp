@@ -173,16 +173,40 @@ TEST_CASE("nobody is evicted for a stall of the whole array") {
 }
 
 TEST_CASE("writes that the array lost with its cache are reported, and never shown as data") {
-  SimCluster cluster(GENERATE(range(1, 9)));
+  int losses = 0;
+  for (std::uint64_t seed = 1; seed <= 8; ++seed) {
+    CAPTURE(seed);
+    SimCluster cluster(seed);
+    cluster.boot();
+    const OpenFile file = create_file(cluster, 1, "disk");
+    file.write(0, kBlockBytes, 'a');
+    file.sync();
+    file.write(kBlockBytes, 16 * kBlockBytes, 'b');
+    cluster.target().power_cut();
+    cluster.target().power_on();
+    const bool kept = file.try_sync().ok();
+    losses += kept ? 0 : 1;
+    REQUIRE(open_file(cluster, 2, "disk").read(0, kMiB) ==
+            std::string(kBlockBytes, 'a') + std::string(kept ? 16 * kBlockBytes : 0, 'b'));
+  }
+  REQUIRE(losses > 0);
+}
+
+TEST_CASE("a lost session costs no unflushed write that the array still has") {
+  SimCluster cluster(GENERATE(range(1, 5)));
   cluster.boot();
-  const OpenFile file = create_file(cluster, 1, "disk");
-  file.write(0, kBlockBytes, 'a');
+  const std::size_t node = GENERATE(0, 1);
+  const OpenFile file = create_file(cluster, node, "disk");
+  file.write(0, 3 * kBlockBytes, 'a');
+  file.write(100, 1000, 'b');
+  cluster.initiator(node).drop_sessions();
+  file.write(0, 1, 'c');
+  cluster.loop().start_timer(cluster.loop().between(0us, 300us),
+                             [&] { cluster.initiator(node).drop_sessions(); });
   file.sync();
-  file.write(kBlockBytes, 16 * kBlockBytes, 'b');
   cluster.target().power_cut();
   cluster.target().power_on();
-  REQUIRE_FALSE(file.try_sync().ok());
-  REQUIRE(open_file(cluster, 2, "disk").read(0, kMiB) == std::string(kBlockBytes, 'a'));
+  REQUIRE(open_file(cluster, 2, "disk").read(0, 102) == 'c' + std::string(99, 'a') + "bb");
 }
 
 TEST_CASE("a second host with a running node's identity is refused, and does no harm") {

@@ -17,6 +17,9 @@ void disturb(SimCluster& cluster, Workload& workload) {
     loop.start_timer(loop.between(0us, 3ms),
                      [&cluster, node] { cluster.network().break_streams(node_id(node)); });
   } else if (loop.one_in(25)) {
+    loop.start_timer(loop.between(0us, 3ms),
+                     [&paths = cluster.initiator(node)] { paths.drop_sessions(); });
+  } else if (loop.one_in(25)) {
     loop.run_for(loop.between(0s, loop.one_in(10) ? 40s : 2s));
   } else if (loop.one_in(60)) {
     workload.close_handles_of(node);
@@ -54,7 +57,7 @@ std::uint64_t run_against_model(std::uint64_t seed, int steps) {
 
 }  // namespace
 
-TEST_CASE("every node sees every change at once, through broken streams and restarts") {
+TEST_CASE("every node sees every change at once, through broken connections and restarts") {
   for (const std::uint64_t seed : seeds(1, 20)) run_against_model(seed, 300);
 }
 
