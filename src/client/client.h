@@ -28,8 +28,9 @@ class CacheInvalidator {
   // Ends when nothing that was cached before the call is left in these blocks of the file. Requests
   // must be served meanwhile, and one file's invalidation must not hold up the loop.
   virtual Task<> invalidate(InodeId inode, Range blocks) = 0;
-  // A file that was opened with `follows_size` is now at least this long. Must not block.
-  virtual void extend(InodeId inode, std::uint64_t size_bytes) = 0;
+  // A file that was opened with `follows_size` is now at least this long. Not called while the file
+  // has a cached handle, and counts as an invalidation, so it may disturb the cache meanwhile.
+  virtual Task<> extend(InodeId inode, std::uint64_t size_bytes) = 0;
 };
 
 enum class HandleId : std::uint64_t {};

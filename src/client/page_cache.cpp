@@ -8,21 +8,24 @@ Task<> PageCache::set_invalidator(CacheInvalidator* invalidator) {
 }
 
 void PageCache::invalidate(InodeId inode, Range blocks, std::function<void()> done) {
-  gate_.spawn(run(inode, blocks, std::move(done)));
-}
-
-Task<> PageCache::run(InodeId inode, Range blocks, std::function<void()> done) {
   if (invalidator_ != nullptr) {
-    const auto entry = running_.emplace(inode, ++started_).first;
-    co_await invalidator_->invalidate(inode, blocks);
-    running_.erase(entry);
-    changed_.notify_all();
+    gate_.spawn(run(inode, invalidator_->invalidate(inode, blocks), std::move(done)));
+  } else if (done) {
+    done();
   }
-  if (done) done();
 }
 
-void PageCache::extend(InodeId inode, std::uint64_t size_bytes) {
-  if (invalidator_ != nullptr) invalidator_->extend(inode, size_bytes);
+Task<> PageCache::extend(InodeId inode, std::uint64_t size_bytes) {
+  if (invalidator_ != nullptr) gate_.spawn(run(inode, invalidator_->extend(inode, size_bytes), {}));
+  return settle(inode);
+}
+
+Task<> PageCache::run(InodeId inode, Task<> work, std::function<void()> done) {
+  const auto entry = running_.emplace(inode, ++started_).first;
+  co_await work;
+  running_.erase(entry);
+  changed_.notify_all();
+  if (done) done();
 }
 
 Task<> PageCache::settle(InodeId inode) {

@@ -16,12 +16,12 @@ class PageCache {
   Task<> set_invalidator(CacheInvalidator* invalidator);
   // Runs in the background, then calls `done`, if given.
   void invalidate(InodeId inode, Range blocks, std::function<void()> done = {});
-  void extend(InodeId inode, std::uint64_t size_bytes);
+  Task<> extend(InodeId inode, std::uint64_t size_bytes);
   // Ends when the file's invalidations that were asked for before the call have ended.
   Task<> settle(InodeId inode);
 
  private:
-  Task<> run(InodeId inode, Range blocks, std::function<void()> done);
+  Task<> run(InodeId inode, Task<> work, std::function<void()> done);
 
   CacheInvalidator* invalidator_ = nullptr;
   std::uint64_t started_ = 0;

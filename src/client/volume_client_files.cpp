@@ -16,6 +16,7 @@ op::Access access_for(OpenMode mode) {
 OpenedFile VolumeClient::add_handle(FileRef file, OpenMode mode) {
   const OpenedFile opened{HandleId{++last_handle_}, file->maybe_cached};
   file->maybe_cached = file->maybe_cached || mode.cached;
+  if (mode.cached) ++file->cached_handles;
   handles_.emplace(opened.handle, Handle{mode, tenures_.current(), std::move(file)});
   return opened;
 }
@@ -54,7 +55,10 @@ Task<Result<CreatedFile>> VolumeClient::create_and_open(InodeId directory, std::
   return tenures_.retrying([=, this](Tenure& tenure) { return create_in(tenure, request, mode); });
 }
 
-void VolumeClient::close(HandleId handle) { handles_.erase(handle); }
+void VolumeClient::close(HandleId handle) {
+  const auto closed = handles_.extract(handle);
+  if (closed && closed.mapped().mode.cached) --closed.mapped().file->cached_handles;
+}
 
 // A handle from an earlier incarnation moves to the present one, unless it could write: its owner
 // may since have been replaced by a process on another node.
@@ -71,8 +75,8 @@ Task<Result<VolumeClient::Access>> VolumeClient::access(HandleId handle) {
 
     const Result<OpenedFile> reopened = co_await open(it.file->inode, it.mode);
     if (!reopened.ok()) co_return reopened.error();
-    Handle replacement = std::move(handles_.extract(reopened->handle).mapped());
-    if (handles_.contains(handle)) handles_[handle] = std::move(replacement);
+    if (handles_.contains(handle)) std::swap(handles_.at(handle), handles_.at(reopened->handle));
+    close(reopened->handle);
   }
 }
 

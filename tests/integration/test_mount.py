@@ -44,6 +44,8 @@ def test_an_asynchronous_read_sees_growth_on_another_node(views):
         for block in range(3):
             write_at(writer, noise(4096, block), block * 4096)
             assert_same(read_asynchronously(reader, 8192, block * 4096), noise(4096, block))
+        write_at(writer, b"!", 3 * 4096)
+        assert (b / "f").read_bytes()[-2:] == noise(4096, 2)[-1:] + b"!"
 
 
 def test_rename_honours_its_flags(views):

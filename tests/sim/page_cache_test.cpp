@@ -13,8 +13,9 @@ class HeldInvalidator final : public CacheInvalidator {
     co_await let_go.wait();
     invalidated.add(blocks);
   }
-  void extend(InodeId /*inode*/, std::uint64_t size_bytes) override {
+  Task<> extend(InodeId /*inode*/, std::uint64_t size_bytes) override {
     told_size_bytes = size_bytes;
+    co_return;
   }
 
   std::uint64_t told_size_bytes = 0;

@@ -18,29 +18,40 @@ void drop_pages(fuse_session& session, InodeId inode, Range blocks) {
                                    static_cast<off_t>((end - begin) * kBlockBytes));
 }
 
+// Storing a byte is the one way to raise the kernel's idea of a size. The byte is made up, so its
+// page is dropped again.
+void raise_size(fuse_session& session, InodeId inode, std::uint64_t size_bytes) {
+  if (size_bytes == 0) return;
+  char byte = 0;
+  fuse_bufvec data{.count = 1, .buf = {{.size = 1, .mem = &byte}}};
+  fuse_lowlevel_notify_store(&session, raw(inode), static_cast<off_t>(size_bytes - 1), &data,
+                             FUSE_BUF_NO_SPLICE);
+  drop_pages(session, inode, {blocks_for(size_bytes) - 1, blocks_for(size_bytes)});
+}
+
 }  // namespace
 
 PageCache::PageCache(Loop& loop, fuse_session& session)
     : loop_(loop), session_(session), gate_(loop) {}
 
 Task<> PageCache::invalidate(InodeId inode, Range blocks) {
+  return run([=, this] { drop_pages(session_, inode, blocks); });
+}
+
+Task<> PageCache::extend(InodeId inode, std::uint64_t size_bytes) {
+  return run([=, this] { raise_size(session_, inode, size_bytes); });
+}
+
+Task<> PageCache::run(std::function<void()> notify) {
   if (fuse_session_exited(&session_) != 0) co_return;
   Event done(loop_);
-  queue_.push_back({inode, blocks, &done});
+  queue_.push_back({std::move(notify), &done});
   if (busy_workers_ == 0) {
     gate_.spawn(work_off_queue());
   } else if (!watching_) {
     gate_.spawn(add_workers_while_stuck());
   }
   co_await done.wait();
-}
-
-// Storing no bytes at an offset raises the kernel's idea of the size, and takes no page lock.
-void PageCache::extend(InodeId inode, std::uint64_t size_bytes) {
-  if (fuse_session_exited(&session_) != 0) return;
-  fuse_bufvec nothing{.count = 1};
-  fuse_lowlevel_notify_store(&session_, raw(inode), static_cast<off_t>(size_bytes), &nothing,
-                             FUSE_BUF_NO_SPLICE);
 }
 
 Task<> PageCache::work_off_queue() {
@@ -50,8 +61,7 @@ Task<> PageCache::work_off_queue() {
     const Job job = queue_.front();
     queue_.pop_front();
     ++jobs_taken_;
-    std::function<void()> drop = [this, &job] { drop_pages(session_, job.inode, job.blocks); };
-    co_await worker->run(std::move(drop));
+    co_await worker->run(job.notify);
     job.done->set();
   }
   idle_worker_ = std::move(worker);

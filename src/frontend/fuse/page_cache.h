@@ -20,17 +20,17 @@ class PageCache final : public CacheInvalidator {
   PageCache(Loop& loop, fuse_session& session);
 
   Task<> invalidate(InodeId inode, Range blocks) override;
-  void extend(InodeId inode, std::uint64_t size_bytes) override;
+  Task<> extend(InodeId inode, std::uint64_t size_bytes) override;
   // Ends when no worker uses the session. Requests must be served meanwhile.
   Task<> drain() { return gate_.drain(); }
 
  private:
   struct Job {
-    InodeId inode;
-    Range blocks;
+    std::function<void()> notify;
     Event* done;
   };
 
+  Task<> run(std::function<void()> notify);
   Task<> work_off_queue();
   Task<> add_workers_while_stuck();
 
