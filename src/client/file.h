@@ -96,7 +96,6 @@ struct File {
 
   Range used;  // Spans the blocks that this node has used since it last lost any of those.
   TimePoint last_used;
-  std::size_t cached_handles = 0;
   bool maybe_cached = false;  // By the front end.
   bool unwanted = false;      // Close it as soon as nothing uses it.
 };

@@ -16,8 +16,9 @@ void PageCache::invalidate(InodeId inode, Range blocks, std::function<void()> do
 }
 
 Task<> PageCache::extend(InodeId inode, std::uint64_t size_bytes) {
-  if (invalidator_ != nullptr) gate_.spawn(run(inode, invalidator_->extend(inode, size_bytes), {}));
-  return settle(inode);
+  if (invalidator_ == nullptr || cached_handles_.contains(inode)) co_return;
+  gate_.spawn(run(inode, invalidator_->extend(inode, size_bytes), {}));
+  co_await settle(inode);
 }
 
 Task<> PageCache::run(InodeId inode, Task<> work, std::function<void()> done) {

@@ -73,8 +73,7 @@ Task<Result<msg::Answer>> Tenure::meet(msg::Wish wish) {
   } else if (const auto* deleted = std::get_if<msg::Deleted>(&wish)) {
     files_.close_when_idle(deleted->inode);
   } else if (const auto* grown = std::get_if<msg::Grown>(&wish)) {
-    const FileRef file = files_.find(grown->inode);
-    if (file && file->cached_handles == 0) co_await pages_.extend(grown->inode, grown->size_bytes);
+    co_await pages_.extend(grown->inode, grown->size_bytes);
     files_.close_when_idle(grown->inode);
   } else {
     Status shed = co_await files_.close_idle_files();
@@ -150,7 +149,7 @@ Task<Status> Tenure::follow_size(File& file) {
   const Result<Attributes> found = co_await link_.call(request);
   if (!found.ok()) co_return found.error();
   file.follows = true;
-  if (file.cached_handles == 0) co_await pages_.extend(file.inode, found->size_bytes);
+  co_await pages_.extend(file.inode, found->size_bytes);
   co_return Status{};
 }
 

@@ -66,6 +66,7 @@ class VolumeClient final : public Client {
   Task<Result<Attributes>> current_attributes(InodeId inode);
   Task<Result<Attributes>> refreshed(Task<Result<Attributes>> change);
   OpenedFile add_handle(FileRef file, OpenMode mode);
+  Task<Result<OpenedFile>> open_at_once(InodeId inode, OpenMode mode);
   Task<Result<OpenedFile>> open_in(Tenure& tenure, InodeId inode, OpenMode mode);
   Task<Result<CreatedFile>> create_in(Tenure& tenure, op::Create request, OpenMode mode);
   Task<Result<Access>> access(HandleId handle);

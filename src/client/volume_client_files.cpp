@@ -16,7 +16,7 @@ op::Access access_for(OpenMode mode) {
 OpenedFile VolumeClient::add_handle(FileRef file, OpenMode mode) {
   const OpenedFile opened{HandleId{++last_handle_}, file->maybe_cached};
   file->maybe_cached = file->maybe_cached || mode.cached;
-  if (mode.cached) ++file->cached_handles;
+  if (mode.cached) pages_.handle_opened(file->inode);
   handles_.emplace(opened.handle, Handle{mode, tenures_.current(), std::move(file)});
   return opened;
 }
@@ -30,6 +30,13 @@ Task<Result<OpenedFile>> VolumeClient::open_in(Tenure& tenure, InodeId inode, Op
 }
 
 Task<Result<OpenedFile>> VolumeClient::open(InodeId inode, OpenMode mode) {
+  Result<OpenedFile> opened = co_await open_at_once(inode, mode);
+  // A cached write locks its pages without asking anything first.
+  if (mode.cached) co_await pages_.settle(inode);
+  co_return opened;
+}
+
+Task<Result<OpenedFile>> VolumeClient::open_at_once(InodeId inode, OpenMode mode) {
   return tenures_.retrying([=, this](Tenure& tenure) { return open_in(tenure, inode, mode); });
 }
 
@@ -57,7 +64,7 @@ Task<Result<CreatedFile>> VolumeClient::create_and_open(InodeId directory, std::
 
 void VolumeClient::close(HandleId handle) {
   const auto closed = handles_.extract(handle);
-  if (closed && closed.mapped().mode.cached) --closed.mapped().file->cached_handles;
+  if (closed && closed.mapped().mode.cached) pages_.handle_closed(closed.mapped().file->inode);
 }
 
 // A handle from an earlier incarnation moves to the present one, unless it could write: its owner
@@ -73,7 +80,7 @@ Task<Result<VolumeClient::Access>> VolumeClient::access(HandleId handle) {
     }
     if (!standing.ok() && it.mode.writable) co_return standing.error();
 
-    const Result<OpenedFile> reopened = co_await open(it.file->inode, it.mode);
+    const Result<OpenedFile> reopened = co_await open_at_once(it.file->inode, it.mode);
     if (!reopened.ok()) co_return reopened.error();
     if (handles_.contains(handle)) std::swap(handles_.at(handle), handles_.at(reopened->handle));
     close(reopened->handle);
