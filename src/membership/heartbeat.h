@@ -51,6 +51,7 @@ class Heartbeat {
 
   // What the next beats say.
   void set_incarnation(Incarnation incarnation) { slot_.incarnation = incarnation; }
+  [[nodiscard]] Incarnation incarnation() const { return slot_.incarnation; }
   void set_retired(Incarnation incarnation) { slot_.retired = incarnation; }
   void saw_commit(std::uint64_t commit) { slot_.commit_seen = std::max(slot_.commit_seen, commit); }
   [[nodiscard]] std::uint64_t commit_seen() const { return slot_.commit_seen; }

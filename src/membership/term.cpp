@@ -91,8 +91,8 @@ Task<Status> Term::evict(std::vector<Evictee> evictees) {
   const TimePoint marked = heartbeat_.loop().now();
 
   for (const NodeId node : nodes) {
-    // This node's own earlier writes were settled before it could write the roster.
-    if (status.ok() && node != heartbeat_.self()) status = co_await preempt(node);
+    Task<Status> silencing = node == heartbeat_.self() ? await_own_retirement() : preempt(node);
+    if (status.ok()) status = co_await silencing;
   }
   if (status.ok()) status = co_await heartbeat_.lun().barrier();
   for (const Evictee& evictee : evictees) {
@@ -117,6 +117,15 @@ Task<Status> Term::preempt(NodeId node) {
     if (!status.is(Errc::kConflict) && !status.is(Errc::kOutcomeUnknown)) co_return status;
     co_await heartbeat_.changed().wait_for(kHeartbeatInterval);
   }
+}
+
+// This node cannot preempt itself. An earlier process's writes were settled before the roster could
+// be written; this process's client gives its incarnation up once its last write has ended.
+Task<Status> Term::await_own_retirement() {
+  while (heartbeat_.incarnation() != Incarnation{} && lease_.standing().ok()) {
+    co_await heartbeat_.changed().wait();
+  }
+  co_return lease_.standing();
 }
 
 // The node can no longer write, but until its lease ends it may read, or answer from its caches.

@@ -40,6 +40,7 @@ class Term {
   [[nodiscard]] Lease::Verdict judge(const Sighting& sighting) const;
   Task<Status> update_roster(const std::function<void(Roster&)>& change);
   Task<Status> preempt(NodeId node);
+  Task<Status> await_own_retirement();
   Task<Status> outlast_lease(Evictee evictee, TimePoint marked);
 
   Heartbeat& heartbeat_;
