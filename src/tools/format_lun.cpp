@@ -27,6 +27,25 @@ constexpr std::string_view kRemedy =
 struct Findings {
   LunInfo lun;
   std::optional<Reservation> reservation;
+  std::string contents;
+};
+
+// One of a LUN's paths, as if it were the only one.
+class OnePath final : public PathSource {
+ public:
+  OnePath(PathSource& all, std::size_t index) : all_(all), index_(index) {}
+  [[nodiscard]] std::size_t path_count() const override { return 1; }
+  [[nodiscard]] std::string describe(std::size_t) const override { return all_.describe(index_); }
+  [[nodiscard]] std::optional<std::uint64_t> transfer_cap_bytes() const override {
+    return all_.transfer_cap_bytes();
+  }
+  Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t, SessionRole role) override {
+    return all_.open(index_, role);
+  }
+
+ private:
+  PathSource& all_;
+  std::size_t index_;
 };
 
 std::string describe_key(const FormatRequest& request, ReservationKey key) {
@@ -39,11 +58,7 @@ Error refusal(const std::string& cause) {
   return {Errc::kRefused, fmt::format("the LUN {}; {}", cause, kRemedy)};
 }
 
-Task<Result<Findings>> inspect(Loop& loop, PathSource& paths, const FormatRequest& request) {
-  const Result<std::unique_ptr<LunProbe>> opened =
-      co_await LunProbe::open(loop, paths, request.lun_id);
-  if (!opened.ok()) co_return opened.error();
-  LunProbe& probe = **opened;
+Task<Result<Findings>> inspect(Loop& loop, LunProbe& probe, const FormatRequest& request) {
   if (probe.info().size_bytes < layout::kMinLunBytes) {
     co_return Error{
         Errc::kRefused,
@@ -53,11 +68,11 @@ Task<Result<Findings>> inspect(Loop& loop, PathSource& paths, const FormatReques
   }
   const Result<std::optional<Reservation>> reservation = co_await probe.reservation();
   if (!reservation.ok()) co_return reservation.error();
-  const Findings findings{probe.info(), *reservation};
-  if (request.force) co_return findings;
-
   // An exclusive reservation keeps us from reading, and is reason enough to refuse.
   const Result<Survey> survey = co_await survey_lun(loop, probe, probe.info().size_bytes);
+  const Findings findings{probe.info(), *reservation, survey.ok() ? survey->contents : ""};
+  if (request.force) co_return findings;
+
   const ReservationKey own = reservation_key(request.cluster, request.self);
   const std::optional<Reservation>& held = *reservation;
   if (survey.ok() && !survey->contents.empty()) {
@@ -78,18 +93,50 @@ Task<Result<Findings>> inspect(Loop& loop, PathSource& paths, const FormatReques
   co_return findings;
 }
 
+// Two targets that were set up alike can give different LUNs one id, so every path is looked at.
+Task<Result<Findings>> inspect_paths(Loop& loop, PathSource& paths, const FormatRequest& request) {
+  Result<Findings> agreed = Error{Errc::kNotFound, "no path leads to the LUN"};
+  for (std::size_t index = 0; index < paths.path_count(); ++index) {
+    OnePath path(paths, index);
+    const Result<std::unique_ptr<LunProbe>> probe =
+        co_await LunProbe::open(loop, path, request.lun_id);
+    if (!probe.ok()) {
+      if (agreed.is(Errc::kNotFound)) agreed = probe.error();
+      continue;
+    }
+    Result<Findings> found = co_await inspect(loop, **probe, request);
+    if (!found.ok()) co_return found;
+    if (agreed.ok() &&
+        (agreed->lun.size_bytes != found->lun.size_bytes || agreed->contents != found->contents)) {
+      co_return Error{Errc::kRefused,
+                      fmt::format("{} shows a different LUN under the same id than another portal "
+                                  "does; give each LUN an id of its own on the array",
+                                  paths.describe(index))};
+    }
+    agreed = std::move(found);
+  }
+  co_return agreed;
+}
+
 // The LUN, for as long as the connection on which we saw ourselves holding it is unbroken.
 class SeizedDisk final : public Disk, private WriteGuard {
  public:
   explicit SeizedDisk(Lun& lun) : lun_(lun) {}
 
   // Takes the reservation, if it is still as the checks saw it.
-  Task<Status> seize(std::optional<Reservation> expected) {
+  Task<Status> seize(std::optional<Reservation> expected, bool must_be_blank) {
     const Reservation ours{lun_.key(), Reservation::kWriteExclusiveRegistrantsOnly};
     for (;;) {
       const Result<std::optional<Reservation>> found = co_await lun_.reservation();
       if (!found.ok()) co_return found.error();
       generation_ = lun_.generation();
+      if (must_be_blank) {
+        // Again, on the very sessions that will write: a path may have come up since the checks.
+        const Result<Survey> survey =
+            co_await survey_lun(lun_.changed().loop(), lun_, lun_.info().size_bytes);
+        if (!survey.ok()) co_return survey.error();
+        if (!survey->contents.empty()) co_return refusal("holds " + survey->contents);
+      }
       if (*found == ours && lun_.settled()) co_return Status{};
       if (*found != ours && *found != expected) co_return interference();
       Status taken;
@@ -147,10 +194,12 @@ Task<Status> write_volume(Loop& loop, Lun& lun, const FormatRequest& request,
   const std::uint64_t size_bytes = findings.lun.size_bytes;
   const Bytes zeros(raw(offset_of_block(layout::kFirstBlock)));
   const DiskOffset tail{size_bytes - kWipedTailBytes};
-  Status status = co_await disk.seize(findings.reservation);
+  Status status = co_await disk.seize(findings.reservation, !request.force);
   if (status.ok()) status = co_await disk.write(DiskOffset{0}, zeros);
   // After the wipe, so that a node of an earlier volume that registers again finds no roster.
   if (status.ok()) status = co_await disk.fence_others();
+  // A write of theirs may have landed on the wipe.
+  if (status.ok() && request.force) status = co_await disk.write(DiskOffset{0}, zeros);
   if (status.ok()) status = co_await disk.write(tail, ByteView(zeros).first(kWipedTailBytes));
 
   const WallTime now = loop.wall_time();
@@ -170,30 +219,33 @@ Task<Status> write_volume(Loop& loop, Lun& lun, const FormatRequest& request,
   co_return status;
 }
 
-Task<> stop_when_late(Lun& lun, Event& finished) {
+Task<> stop_when_late(Lun& lun, Event& finished, std::string& cause) {
   co_await finished.wait_for(kFormatLimit);
+  for (const PathState& path : lun.paths()) {
+    if (!path.problem.empty()) cause = path.problem;
+  }
   co_await lun.stop();
 }
 
 }  // namespace
 
 Task<Status> format_lun(Loop& loop, PathSource& paths, FormatRequest request) {
-  const Result<Findings> findings = co_await inspect(loop, paths, request);
+  const Result<Findings> findings = co_await inspect_paths(loop, paths, request);
   if (!findings.ok()) co_return findings.error();
 
   Lun lun(loop, paths, findings->lun, reservation_key(request.cluster, request.self));
   lun.start();
   Event finished(loop);
   Gate gate(loop);
-  gate.spawn(stop_when_late(lun, finished));
+  std::string cause = "check that it supports SCSI-3 persistent reservations, and try again";
+  gate.spawn(stop_when_late(lun, finished, cause));
   Status written = co_await write_volume(loop, lun, request, *findings);
   if (!written.ok()) co_await lun.unregister();
   finished.set();
   co_await gate.drain();
   if (written.is(Errc::kStopped)) {
     co_return Error{Errc::kTimedOut,
-                    "the array did not answer, or did not accept this node's reservation, within a "
-                    "minute; check that it supports SCSI-3 persistent reservations, and try again"};
+                    "the array did not accept this node's reservation within a minute: " + cause};
   }
   co_return written;
 }

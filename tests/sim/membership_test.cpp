@@ -27,7 +27,45 @@ void flip_bit(SimCluster& cluster, DiskOffset offset) {
   cluster.target().poke(offset, byte);
 }
 
+// Paths that lead to two different LUNs.
+class Crossed final : public PathSource {
+ public:
+  Crossed(SimTarget& first, SimTarget& second)
+      : paths{first.connect("node0"), second.connect("node0")} {}
+  [[nodiscard]] std::size_t path_count() const override { return 2; }
+  [[nodiscard]] std::string describe(std::size_t index) const override {
+    return std::to_string(index);
+  }
+  Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole role) override {
+    if (role == SessionRole::kMember && on_first_member) std::exchange(on_first_member, {})();
+    return paths[index]->open(0, role);
+  }
+
+  std::array<std::unique_ptr<SimInitiator>, 2> paths;
+  std::function<void()> on_first_member;
+};
+
 }  // namespace
+
+TEST_CASE("a LUN in use is not formatted because a blank one has the same id") {
+  SimLoop loop;
+  SimTarget blank(loop);
+  SimTarget used(loop);
+  used.poke(DiskOffset{0}, Bytes(1, std::byte{1}));
+  Crossed crossed(blank, used);
+  SECTION("both answer") {}
+  SECTION("only the blank one answers the checks, and only the other one afterwards") {
+    crossed.paths[1]->set_cut(0, true);
+    crossed.on_first_member = [&] {
+      crossed.paths[0]->set_cut(0, true);
+      crossed.paths[1]->set_cut(0, false);
+    };
+  }
+  const Status refused = loop.run(format_lun(loop, crossed, SimCluster::format_request()));
+  REQUIRE(contains(outcome(refused), "holds unrecognised data"));
+  REQUIRE(used.counters().writes == 0);
+  REQUIRE(used.keys().empty());
+}
 
 TEST_CASE("each node registers its key, and the reservation outlasts the last of them") {
   SimCluster cluster(1);
