@@ -28,9 +28,9 @@ class CacheInvalidator {
   // Ends when nothing that was cached before the call is left in these blocks of the file. Requests
   // must be served meanwhile, and one file's invalidation must not hold up the loop.
   virtual Task<> invalidate(InodeId inode, Range blocks) = 0;
-  // A file that was opened with `follows_size` is now at least this long. Not called while the file
-  // has a cached handle, and counts as an invalidation, so it may disturb the cache meanwhile.
-  virtual Task<> extend(InodeId inode, std::uint64_t size_bytes) = 0;
+  // The file is now at least this long. It counts as an invalidation. If the file has a cached
+  // handle, `last_byte` is true, so it may be left in the cache until this ends.
+  virtual Task<> extend(InodeId inode, std::uint64_t size_bytes, std::byte last_byte) = 0;
 };
 
 enum class HandleId : std::uint64_t {};
@@ -81,6 +81,9 @@ class Client {
   // Fails with kExists if the name is taken.
   virtual Task<Result<CreatedFile>> create_and_open(InodeId directory, std::string name,
                                                     NewInode inode, OpenMode mode) = 0;
+  // For a front end that is about to read from its cache. If the file has grown behind its back, it
+  // is also told through extend(): the kernel ignores attributes that overlap an invalidation.
+  virtual Task<Result<Attributes>> attributes(HandleId handle) = 0;
   // Any alignment. Short only at the end of the file.
   virtual Task<Result<std::size_t>> read(HandleId handle, std::uint64_t offset, ByteSpan data) = 0;
   virtual Task<Status> write(HandleId handle, std::uint64_t offset, ByteView data) = 0;

@@ -15,10 +15,38 @@ void PageCache::invalidate(InodeId inode, Range blocks, std::function<void()> do
   }
 }
 
-Task<> PageCache::extend(InodeId inode, std::uint64_t size_bytes) {
-  if (invalidator_ == nullptr || cached_handles_.contains(inode)) co_return;
-  gate_.spawn(run(inode, invalidator_->extend(inode, size_bytes), {}));
+void PageCache::handle_opened(InodeId inode, std::uint64_t size_bytes) {
+  ++files_.try_emplace(inode, CachedFile{0, size_bytes}).first->second.handles;
+}
+
+void PageCache::handle_closed(InodeId inode) {
+  if (--files_.at(inode).handles == 0) files_.erase(inode);
+}
+
+void PageCache::note_size(InodeId inode, std::uint64_t end) {
+  if (const auto file = files_.find(inode); file != files_.end()) {
+    file->second.size_bytes = std::max(file->second.size_bytes, end);
+  }
+}
+
+void PageCache::note_shrinking(InodeId inode, std::uint64_t size_bytes) {
+  if (const auto file = files_.find(inode); file != files_.end()) {
+    file->second.size_bytes = std::min(file->second.size_bytes, size_bytes);
+  }
+}
+
+bool PageCache::has_outgrown(InodeId inode, std::uint64_t size_bytes) const {
+  const auto file = files_.find(inode);
+  return file != files_.end() && size_bytes > file->second.size_bytes;
+}
+
+Task<> PageCache::extend(InodeId inode, std::uint64_t size_bytes,
+                         std::optional<std::byte> last_byte) {
+  if (invalidator_ == nullptr || (!last_byte && files_.contains(inode))) co_return;
+  gate_.spawn(
+      run(inode, invalidator_->extend(inode, size_bytes, last_byte.value_or(std::byte{})), {}));
   co_await settle(inode);
+  note_size(inode, size_bytes);
 }
 
 Task<> PageCache::run(InodeId inode, Task<> work, std::function<void()> done) {

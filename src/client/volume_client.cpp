@@ -68,6 +68,7 @@ Task<Result<Attributes>> VolumeClient::current_attributes(InodeId inode) {
   const auto ask = [inode](Tenure& tenure) { return tenure.attributes(inode); };
   Result<Attributes> found = co_await tenures_.retrying(ask);
   co_await pages_.settle(inode);
+  if (found.ok()) pages_.note_shrinking(inode, found->size_bytes);
   co_return found;
 }
 

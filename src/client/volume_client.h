@@ -39,6 +39,7 @@ class VolumeClient final : public Client {
   Task<Result<OpenedFile>> open(InodeId inode, OpenMode mode) override;
   Task<Result<CreatedFile>> create_and_open(InodeId directory, std::string name, NewInode inode,
                                             OpenMode mode) override;
+  Task<Result<Attributes>> attributes(HandleId handle) override;
   Task<Result<std::size_t>> read(HandleId handle, std::uint64_t offset, ByteSpan data) override;
   Task<Status> write(HandleId handle, std::uint64_t offset, ByteView data) override;
   Task<Status> append(HandleId handle, ByteView data) override;

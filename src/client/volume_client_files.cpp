@@ -16,7 +16,7 @@ op::Access access_for(OpenMode mode) {
 OpenedFile VolumeClient::add_handle(FileRef file, OpenMode mode) {
   const OpenedFile opened{HandleId{++last_handle_}, file->maybe_cached};
   file->maybe_cached = file->maybe_cached || mode.cached;
-  if (mode.cached) pages_.handle_opened(file->inode);
+  if (mode.cached) pages_.handle_opened(file->inode, file->size_bytes);
   handles_.emplace(opened.handle, Handle{mode, tenures_.current(), std::move(file)});
   return opened;
 }
@@ -87,6 +87,23 @@ Task<Result<VolumeClient::Access>> VolumeClient::access(HandleId handle) {
   }
 }
 
+Task<Result<Attributes>> VolumeClient::attributes(HandleId handle) {
+  const auto open = handles_.find(handle);
+  if (open == handles_.end()) co_return Error{Errc::kBadHandle, "the file is not open"};
+  const InodeId inode = open->second.file->inode;
+  const Lease& lease = open->second.tenure->link().lease();
+  const bool writable = open->second.mode.writable;
+  if (writable && !lease.standing().ok()) co_return lease.standing().error();
+
+  Result<Attributes> found = co_await current_attributes(inode);
+  if (!found.ok() || !pages_.has_outgrown(inode, found->size_bytes)) co_return found;
+  std::byte last{};
+  const Result<std::size_t> count = co_await read(handle, found->size_bytes - 1, {&last, 1});
+  if (!count.ok()) co_return count.error();
+  if (*count == 1) co_await pages_.extend(inode, found->size_bytes, last);
+  co_return found;
+}
+
 Task<Result<std::size_t>> VolumeClient::read(HandleId handle, std::uint64_t offset, ByteSpan data) {
   const TimePoint started = loop_.now();
   for (;;) {
@@ -109,6 +126,7 @@ Task<Status> VolumeClient::write_at(HandleId handle, std::optional<std::uint64_t
   if (!start.ok()) co_return start.error();
   // The last commit may have begun without this write.
   if (tenures_.closed()) co_return Error{Errc::kStopped, "the volume has stopped on this node"};
+  if (offset) pages_.note_size(it->file->inode, *offset + data.size());
   if (it->file->maybe_cached && !it->mode.cached) {
     pages_.invalidate(it->file->inode, {*start / kBlockBytes, blocks_for(*start + data.size())});
   }

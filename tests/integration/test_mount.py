@@ -48,6 +48,23 @@ def test_an_asynchronous_read_sees_growth_on_another_node(views):
         assert (b / "f").read_bytes()[-2:] == noise(4096, 2)[-1:] + b"!"
 
 
+def test_a_cached_read_is_never_short_of_a_write_that_has_returned(views):
+    data = noise(1500 * 100)
+    written = 0
+
+    def work(index, descriptor):
+        nonlocal written
+        while written < len(data):
+            if index == 0:
+                write_at(descriptor, data[written:written + 100], written)
+                written += 100
+            elif end := written:
+                assert_same(os.pread(descriptor, 100, end - 100), data[end - 100:end])
+
+    with opened(views[0] / "f") as a, opened(views[1] / "f") as b, opened(views[2] / "f") as c:
+        in_parallel(work, [a, b, b, c])
+
+
 def test_rename_honours_its_flags(views):
     a, b, c = views
     (a / "one").write_text("1")

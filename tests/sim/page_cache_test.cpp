@@ -13,7 +13,7 @@ class HeldInvalidator final : public CacheInvalidator {
     co_await let_go.wait();
     invalidated.add(blocks);
   }
-  Task<> extend(InodeId /*inode*/, std::uint64_t size_bytes) override {
+  Task<> extend(InodeId /*inode*/, std::uint64_t size_bytes, std::byte /*last_byte*/) override {
     told_size_bytes = size_bytes;
     co_return;
   }

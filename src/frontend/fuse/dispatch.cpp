@@ -63,8 +63,11 @@ fuse_lowlevel_ops Operations::table() {
     owner_of(request).set_id_files_.erase(InodeId{inode});
     fuse_reply_none(request);
   };
-  table.getattr = [](fuse_req_t request, fuse_ino_t inode, fuse_file_info*) {
-    spawn<&Operations::get_attributes>(request, InodeId{inode});
+  table.getattr = [](fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
+    // Directories have no handles of ours.
+    const bool through_handle = file != nullptr && file->fh != 0;
+    spawn<&Operations::get_attributes>(
+        request, InodeId{inode}, through_handle ? std::optional(HandleId{file->fh}) : std::nullopt);
   };
   table.setattr = [](fuse_req_t request, fuse_ino_t inode, struct stat* values, int to_set,
                      fuse_file_info*) {

@@ -35,8 +35,11 @@ Task<> Operations::lookup(fuse_req_t request, InodeId directory, std::string nam
   reply_entry(request, found);
 }
 
-Task<> Operations::get_attributes(fuse_req_t request, InodeId inode) {
-  const Result<Attributes> attributes = co_await client_.attributes(inode);
+Task<> Operations::get_attributes(fuse_req_t request, InodeId inode,
+                                  std::optional<HandleId> handle) {
+  Task<Result<Attributes>> asking =
+      handle ? client_.attributes(*handle) : client_.attributes(inode);
+  const Result<Attributes> attributes = co_await asking;
   reply_attributes(request, attributes);
 }
 

@@ -51,7 +51,7 @@ class Operations {
   static ssize_t write_to_device(int fd, iovec* parts, int count, void* self);
 
   Task<> lookup(fuse_req_t request, InodeId directory, std::string name);
-  Task<> get_attributes(fuse_req_t request, InodeId inode);
+  Task<> get_attributes(fuse_req_t request, InodeId inode, std::optional<HandleId> handle);
   Task<> set_attributes(fuse_req_t request, InodeId inode, struct stat values, int to_set);
   Task<> read_symlink(fuse_req_t request, InodeId inode);
   Task<> make(fuse_req_t request, InodeId directory, std::string name, NewInode inode);

@@ -18,12 +18,11 @@ void drop_pages(fuse_session& session, InodeId inode, Range blocks) {
                                    static_cast<off_t>((end - begin) * kBlockBytes));
 }
 
-// Storing a byte is the one way to raise the kernel's idea of a size. The byte is made up, so its
-// page is dropped again.
-void raise_size(fuse_session& session, InodeId inode, std::uint64_t size_bytes) {
+// Storing a byte is the one way to raise the kernel's idea of a size. No grant covers that byte, so
+// its page is dropped again.
+void raise_size(fuse_session& session, InodeId inode, std::uint64_t size_bytes, std::byte last) {
   if (size_bytes == 0) return;
-  char byte = 0;
-  fuse_bufvec data{.count = 1, .buf = {{.size = 1, .mem = &byte}}};
+  fuse_bufvec data{.count = 1, .buf = {{.size = 1, .mem = &last}}};
   fuse_lowlevel_notify_store(&session, raw(inode), static_cast<off_t>(size_bytes - 1), &data,
                              FUSE_BUF_NO_SPLICE);
   drop_pages(session, inode, {blocks_for(size_bytes) - 1, blocks_for(size_bytes)});
@@ -38,8 +37,8 @@ Task<> PageCache::invalidate(InodeId inode, Range blocks) {
   return run([=, this] { drop_pages(session_, inode, blocks); });
 }
 
-Task<> PageCache::extend(InodeId inode, std::uint64_t size_bytes) {
-  return run([=, this] { raise_size(session_, inode, size_bytes); });
+Task<> PageCache::extend(InodeId inode, std::uint64_t size_bytes, std::byte last_byte) {
+  return run([=, this] { raise_size(session_, inode, size_bytes, last_byte); });
 }
 
 Task<> PageCache::run(std::function<void()> notify) {

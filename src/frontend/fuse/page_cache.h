@@ -20,7 +20,7 @@ class PageCache final : public CacheInvalidator {
   PageCache(Loop& loop, fuse_session& session);
 
   Task<> invalidate(InodeId inode, Range blocks) override;
-  Task<> extend(InodeId inode, std::uint64_t size_bytes) override;
+  Task<> extend(InodeId inode, std::uint64_t size_bytes, std::byte last_byte) override;
   // Ends when no worker uses the session. Requests must be served meanwhile.
   Task<> drain() { return gate_.drain(); }
 
