@@ -6,6 +6,9 @@ namespace {
 constexpr std::size_t kMaxRangesPerStep = 256;
 // Half the catalog's smallest growth, so that it can still grow when files have taken the rest.
 constexpr std::uint64_t kReserveBlocks = 4 * kMiB / kBlockBytes;
+// A block in a pool may become an extent of its own, and its commit must not fail. So one more
+// block is kept for the catalog for each so many that are lent.
+constexpr std::uint64_t kLentPerReserveBlock = 32;
 // One refill takes at most this share of what is left, unless that is next to nothing.
 constexpr std::uint64_t kShareOfFree = 8;
 constexpr std::uint64_t kSmallLoanBlocks = kMiB / kBlockBytes;
@@ -46,8 +49,14 @@ std::optional<Range> pooled_at_or_before(Transaction& txn, Incarnation borrower,
                    borrower, block));
 }
 
+std::uint64_t free_beyond(const Counters& counters, std::uint64_t kept_blocks) {
+  return counters.free_blocks - std::min(counters.free_blocks, kept_blocks);
+}
+
 std::uint64_t lendable_blocks(const Counters& counters) {
-  return counters.free_blocks - std::min(counters.free_blocks, kReserveBlocks);
+  const std::uint64_t spare =
+      free_beyond(counters, kReserveBlocks + counters.pooled_blocks / kLentPerReserveBlock);
+  return spare - spare / (kLentPerReserveBlock + 1);
 }
 
 }  // namespace
@@ -95,7 +104,7 @@ void release(Transaction& txn, Range blocks) {
 
 Result<std::vector<Range>> lend(Transaction& txn, Incarnation borrower,
                                 std::uint64_t wanted_blocks) {
-  if (const Status room = txn.check_room(); !room.ok()) return room.error();
+  if (const Status room = check_room(txn); !room.ok()) return room.error();
   const std::uint64_t lendable = lendable_blocks(txn.counters);
   const std::uint64_t share =
       std::max(round_down(lendable / kShareOfFree, kSmallLoanBlocks), kSmallLoanBlocks);
@@ -138,9 +147,17 @@ void dissolve_pool(Transaction& txn, Incarnation borrower) {
   }
 }
 
+Status check_room(const Transaction& txn) {
+  if (txn.cramped || txn.counters.free_blocks < txn.counters.pooled_blocks / kLentPerReserveBlock) {
+    return Error{Errc::kNoSpace, "the volume is full"};
+  }
+  return {};
+}
+
 SpaceUsage usage(const Counters& counters) {
   return {counters.total_blocks * kBlockBytes,
-          (lendable_blocks(counters) + counters.pooled_blocks) * kBlockBytes, counters.inodes};
+          (free_beyond(counters, kReserveBlocks) + counters.pooled_blocks) * kBlockBytes,
+          counters.inodes};
 }
 
 }  // namespace covol::space

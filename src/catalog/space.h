@@ -21,6 +21,8 @@ std::vector<Incarnation> borrowers(Transaction& txn);
 // Frees a bounded part of a pool.
 void dissolve_pool(Transaction& txn, Incarnation borrower);
 
+// Whether the catalog may take on rows that nobody has been promised. If not, kNoSpace.
+Status check_room(const Transaction& txn);
 SpaceUsage usage(const Counters& counters);
 
 }  // namespace covol::space

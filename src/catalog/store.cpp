@@ -139,12 +139,15 @@ void Catalog::Store::keep_headroom() {
 // SQLite may use a segment only once the table on the LUN lists it.
 void Catalog::Store::publish_segments() {
   SegmentTable listed = load_segments(db());
-  if (listed == segments_) return;
-  segments_ = std::move(listed);
-  Status written;
-  worker_.block_on(write_segments(written));
-  throw_unless_ok(written);
-  pages_.set_segments(segments_.database);
+  if (listed != segments_) {
+    segments_ = std::move(listed);
+    Status written;
+    worker_.block_on(write_segments(written));
+    throw_unless_ok(written);
+    pages_.set_segments(segments_.database);
+  }
+  // A page beyond them could be committed to the log, but never checkpointed.
+  db().run_script(fmt::format("PRAGMA max_page_count = {}", pages_.size_bytes() / kBlockBytes));
 }
 
 }  // namespace covol

@@ -14,6 +14,8 @@ namespace covol {
 class Catalog::Store {
  public:
   Store(Loop& loop, Worker& worker, Disk& disk, const Uuid& volume);
+  // On the loop, where rolling back a failed transaction must not try to read.
+  ~Store() { vfs_.shut(); }
 
   void open(std::uint64_t commit_seen, CatalogTuning tuning);
   // Runs a bounded number of the jobs, at least one, in one transaction. Returns their outcomes.

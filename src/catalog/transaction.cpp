@@ -18,9 +18,4 @@ void Counters::save(Database& db) const {
              free_blocks, pooled_blocks, inodes, last_inode, last_cookie);
 }
 
-Status Transaction::check_room() const {
-  if (cramped) return Error{Errc::kNoSpace, "the volume is full"};
-  return {};
-}
-
 }  // namespace covol

@@ -43,9 +43,6 @@ struct Transaction {
   std::set<InodeId> changed;
   std::set<InodeId> created;
   std::vector<NameChange> names;
-
-  // Fails with kNoSpace when cramped.
-  [[nodiscard]] Status check_room() const;
 };
 
 }  // namespace covol

@@ -4,6 +4,7 @@
 
 #include "catalog/contents.h"
 #include "catalog/inodes.h"
+#include "catalog/space.h"
 
 namespace covol::tree {
 namespace {
@@ -57,7 +58,7 @@ Result<Place> find_vacant_place(Transaction& txn, InodeId directory, const std::
   Result<Place> place = find_place(txn, directory, name);
   if (!place.ok()) return place;
   if (place->occupant) return Error{Errc::kExists, "the name is taken"};
-  if (const Status room = txn.check_room(); !room.ok()) return room.error();
+  if (const Status room = space::check_room(txn); !room.ok()) return room.error();
   return place;
 }
 

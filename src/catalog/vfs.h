@@ -22,6 +22,8 @@ class CatalogVfs {
   // The first failure of either file, after which every call fails. SQLite blurs the cause, and
   // ignores a failed checkpoint altogether, so look here after each transaction.
   [[nodiscard]] const Status& health() const { return health_; }
+  // Makes every further call fail without touching the files.
+  void shut() { health_ = Error{Errc::kStopped, "the catalog is closed"}; }
 
  private:
   struct Methods;

@@ -50,7 +50,7 @@ Task<msg::Reply> Service::handle(Call& call, const op::Create& create) {
     return encode(created);
   };
   std::vector<InodeId> expected = {create.directory};
-  msg::Reply reply = co_await call.change(std::move(expected), work);
+  msg::Reply reply = co_await change_making_room(call, std::move(expected), work);
 
   // Nobody else has heard of the file yet, unless this is a repeat.
   if (create.open && !reply.error && !call.was_replayed() && call.is_current()) {
@@ -62,7 +62,7 @@ Task<msg::Reply> Service::handle(Call& call, const op::Create& create) {
 }
 
 Task<msg::Reply> Service::handle(Call& call, const op::Link& link) {
-  return call.change({link.inode, link.directory}, [&](Transaction& txn) {
+  return change_making_room(call, {link.inode, link.directory}, [&](Transaction& txn) {
     return respond(tree::link(txn, link.inode, link.directory, link.name));
   });
 }

@@ -37,6 +37,8 @@ class Service {
   Task<msg::Reply> handle(Call& call, const op::GetSpace& get);
   Task<msg::Reply> handle(Call& call, const op::Refill& refill);
   Task<msg::Reply> handle(Call& call, const op::ReturnSpace& returned);
+  // Like Call::change(), but if the volume is full, recalls every pool and tries once more.
+  Task<msg::Reply> change_making_room(Call& call, std::vector<InodeId> expected, Call::Work work);
   Task<Status> recall(InodeId inode, std::optional<NodeId> asker, op::Access access, Range blocks);
   Task<Status> commit_writers(InodeId inode, std::optional<NodeId> asker);
   Task<> finish_truncating(InodeId inode, InodeLocks::Lock lock);

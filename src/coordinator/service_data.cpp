@@ -194,8 +194,13 @@ Task<msg::Reply> Service::handle(Call& call, const op::Refill& refill) {
   const Call::Work work = [&](Transaction& txn) {
     return respond(space::lend(txn, call.incarnation(), refill.wanted_blocks));
   };
-  msg::Reply reply = co_await call.change({}, work);
-  if (!refill.urgent || !reply.error || reply.error->code != Errc::kNoSpace) co_return reply;
+  return refill.urgent ? change_making_room(call, {}, work) : call.change({}, work);
+}
+
+Task<msg::Reply> Service::change_making_room(Call& call, std::vector<InodeId> expected,
+                                             Call::Work work) {
+  msg::Reply reply = co_await call.change(std::move(expected), work);
+  if (!reply.error || reply.error->code != Errc::kNoSpace) co_return reply;
 
   std::vector<NodeId> everybody;
   for (const auto& [node, member] : state_.members.all()) everybody.push_back(node);

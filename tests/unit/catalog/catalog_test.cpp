@@ -196,6 +196,36 @@ TEST_CASE("the catalog grows until the volume is full, and can still delete then
   REQUIRE(audit(bench.target, kVolume).problems == "");
 }
 
+TEST_CASE("every block that was lent can be committed as an extent of its own") {
+  Bench bench(1, kGiB);
+  const Incarnation writer{1};
+  InodeId file{};
+  RangeSet pool;
+  REQUIRE_OK(bench.run([&](Transaction& txn) {
+    file = tree::create(txn, kRootInode, "sparse", {kTypeRegular})->inode;
+    for (auto lent = space::lend(txn, writer, kGiB); lent.ok();
+         lent = space::lend(txn, writer, kGiB)) {
+      for (const Range blocks : *lent) pool.add(blocks);
+    }
+    return Status{};
+  }));
+  // Others go on creating for as long as they may.
+  for (std::uint64_t made = 0; bench.run(make_symlinks(made, 200)).ok();) made += 200;
+
+  std::vector<Extent> batch;
+  for (const Range blocks : pool.ranges()) {
+    for (std::uint64_t block = blocks.begin; block < blocks.end; ++block) {
+      batch.push_back({kTiB + 2 * block, block, 1});
+      if (batch.size() < 4096) continue;
+      REQUIRE_OK(bench.run([&](Transaction& txn) {
+        return contents::commit(txn, writer, file, batch, kMaxFileBytes, std::nullopt);
+      }));
+      batch.clear();
+    }
+  }
+  REQUIRE_OK(bench.open());
+}
+
 TEST_CASE("a damaged page is reported, not served") {
   Bench bench;
   const DiskOffset in_counters{40 * kMiB + kBlockBytes + 4000};
