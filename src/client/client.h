@@ -91,6 +91,9 @@ class Client {
   virtual Task<Status> append(HandleId handle, ByteView data) = 0;
   // Makes every write to the file that has returned, on any node, survive a power cut.
   virtual Task<Status> sync(HandleId handle, SyncScope scope) = 0;
+  // Makes this node's writes to the file durable, if the handle can write. For when a descriptor is
+  // closed: `sync` never reaches a FUSE mount, and many programs rename a file without fsync.
+  virtual Task<Status> flush(HandleId handle) = 0;
   virtual void close(HandleId handle) = 0;
 
   // Waits briefly at most: gives the last known figures if the coordinator is slow to answer.

@@ -88,7 +88,7 @@ struct File {
   Claims writes;   // Blocks being written, which other writes wait for.
   Range recalled;  // No new I/O may start here.
   bool acquiring = false;
-  std::size_t awaiting_grant = 0;
+  std::size_t kernel_waits = 0;  // See KernelWait.
   bool commit_scheduled = false;
   Mutex recall_turn;
   Mutex commit_turn;
@@ -98,6 +98,21 @@ struct File {
   TimePoint last_used;
   bool maybe_cached = false;  // By the front end.
   bool unwanted = false;      // Close it as soon as nothing uses it.
+};
+
+// Marks a request that waits for the coordinator while the kernel may be holding the file's pages
+// for it: locked, or kept from being written back. A recall must not wait for an invalidation then.
+class KernelWait {
+ public:
+  explicit KernelWait(File& file) : file_(file) {
+    if (++file_.kernel_waits == 1) file_.changed.notify_all();
+  }
+  KernelWait(const KernelWait&) = delete;
+  KernelWait& operator=(const KernelWait&) = delete;
+  ~KernelWait() { --file_.kernel_waits; }
+
+ private:
+  File& file_;
 };
 
 }  // namespace covol

@@ -76,7 +76,7 @@ Task<Result<Claims::Claim>> FileTable::pin(File& file, op::Access access, std::u
       co_return Claims::Claim(file.pins, needed);
     }
 
-    if (++file.awaiting_grant == 1) file.changed.notify_all();
+    const KernelWait waiting(file);
     if (recalled) {
       co_await file.changed.wait();
     } else {
@@ -85,7 +85,6 @@ Task<Result<Claims::Claim>> FileTable::pin(File& file, op::Access access, std::u
                                 unknown.empty() ? touched.end : unknown.front().begin};
       status = co_await acquire(file, request);
     }
-    --file.awaiting_grant;
     if (!status.ok()) co_return status.error();
   }
 }
@@ -157,6 +156,10 @@ Task<Result<Range>> FileTable::recall(msg::Recall recall) {
   if (!file) co_return recall.blocks;
   const auto turn = co_await file->recall_turn.acquire();
   const Range blocks = file->generous_range(recall.blocks, loop_.now());
+  // Invalidating writes mapped pages back, which must happen while we may still write them.
+  if (file->writable.overlaps(blocks) && pages_.may_be_dirty(file->inode)) {
+    co_await invalidate_for_recall(file, blocks);
+  }
   file->recalled = blocks;
   while (file->pins.overlap(blocks)) co_await file->changed.wait();
   Status status = link_.lease().standing();
@@ -172,15 +175,15 @@ Task<Result<Range>> FileTable::recall(msg::Recall recall) {
   co_return blocks;
 }
 
-// Waits for the invalidation, unless a request is waiting for a grant: the kernel keeps that
-// request's pages locked, so each would wait for the other. PageCache::settle() covers the rest.
+// Waits for the invalidation, unless that may be waiting for a request that waits for this recall.
+// PageCache::settle() covers the rest.
 Task<> FileTable::invalidate_for_recall(FileRef file, Range blocks) {
   const auto done = std::make_shared<bool>(false);
   pages_.invalidate(file->inode, blocks, [done, file] {
     *done = true;
     file->changed.notify_all();
   });
-  while (!*done && file->awaiting_grant == 0 && link_.lease().standing().ok()) {
+  while (!*done && file->kernel_waits == 0 && link_.lease().standing().ok()) {
     co_await file->changed.wait();
   }
 }

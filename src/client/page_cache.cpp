@@ -15,12 +15,21 @@ void PageCache::invalidate(InodeId inode, Range blocks, std::function<void()> do
   }
 }
 
-void PageCache::handle_opened(InodeId inode, std::uint64_t size_bytes) {
-  ++files_.try_emplace(inode, CachedFile{0, size_bytes}).first->second.handles;
+void PageCache::handle_opened(InodeId inode, OpenMode mode, std::uint64_t size_bytes) {
+  CachedFile& file = files_.try_emplace(inode, CachedFile{.size_bytes = size_bytes}).first->second;
+  ++file.handles;
+  if (mode.writable) ++file.writable_handles;
 }
 
-void PageCache::handle_closed(InodeId inode) {
-  if (--files_.at(inode).handles == 0) files_.erase(inode);
+void PageCache::handle_closed(InodeId inode, OpenMode mode) {
+  CachedFile& file = files_.at(inode);
+  if (mode.writable) --file.writable_handles;
+  if (--file.handles == 0) files_.erase(inode);
+}
+
+bool PageCache::may_be_dirty(InodeId inode) const {
+  const auto file = files_.find(inode);
+  return file != files_.end() && file->second.writable_handles > 0;
 }
 
 void PageCache::note_size(InodeId inode, std::uint64_t end) {

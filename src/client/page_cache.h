@@ -19,8 +19,10 @@ class PageCache {
   void invalidate(InodeId inode, Range blocks, std::function<void()> done = {});
 
   // Counts the handles through which the front end caches.
-  void handle_opened(InodeId inode, std::uint64_t size_bytes);
-  void handle_closed(InodeId inode);
+  void handle_opened(InodeId inode, OpenMode mode, std::uint64_t size_bytes);
+  void handle_closed(InodeId inode, OpenMode mode);
+  // Through a shared mapping, of which we hear nothing.
+  [[nodiscard]] bool may_be_dirty(InodeId inode) const;
   // The front end knows that the file is at least this long.
   void note_size(InodeId inode, std::uint64_t end);
   // The front end is being shown this size, which may be smaller than the one it knew.
@@ -36,6 +38,7 @@ class PageCache {
  private:
   struct CachedFile {
     std::size_t handles = 0;
+    std::size_t writable_handles = 0;
     std::uint64_t size_bytes = 0;  // The front end takes it to be at least this long.
   };
 

@@ -127,6 +127,9 @@ Task<Result<bool>> Tenure::grow(InodeId inode, std::uint64_t size_bytes) {
 }
 
 Task<Result<Attributes>> Tenure::change_attributes(InodeId inode, AttributeChange change) {
+  const FileRef file = files_.find(inode);
+  std::optional<KernelWait> waiting;
+  if (file && change.size_bytes) waiting.emplace(*file);
   for (;;) {
     op::ChangeAttributes request{inode, change};
     if (change.size_bytes) {
@@ -159,9 +162,13 @@ Task<Status> Tenure::sync(FileRef file, SyncScope scope) {
     const Result<op::Done> others = co_await link_.call(request);
     if (!others.ok()) co_return others.error();
   }
+  co_return co_await sync_own_writes(file, scope);
+}
+
+Task<Status> Tenure::sync_own_writes(FileRef file, SyncScope scope) {
   // Overwrites need no coordinator to become durable.
-  if (scope == SyncScope::kData && !file->needs_commit_for_data()) co_return co_await disk_.flush();
-  co_return co_await files_.commit(file);
+  const bool flush_will_do = scope == SyncScope::kData && !file->needs_commit_for_data();
+  return flush_will_do && file->is_dirty() ? disk_.flush() : files_.commit(file);
 }
 
 }  // namespace covol

@@ -22,6 +22,7 @@ class Tenure final : private Link::Listener {
   // Keeps the front end informed of the size of an open file.
   Task<Status> follow_size(File& file);
   Task<Status> sync(FileRef file, SyncScope scope);
+  Task<Status> sync_own_writes(FileRef file, SyncScope scope);
 
   Link& link() { return link_; }
   FileTable& files() { return files_; }

@@ -67,17 +67,23 @@ Task<Result<typename Op::Response>> VolumeClient::call(Op operation) {
 Task<Result<Attributes>> VolumeClient::current_attributes(InodeId inode) {
   const auto ask = [inode](Tenure& tenure) { return tenure.attributes(inode); };
   Result<Attributes> found = co_await tenures_.retrying(ask);
-  co_await pages_.settle(inode);
   if (found.ok()) pages_.note_shrinking(inode, found->size_bytes);
   co_return found;
 }
 
+Task<Result<Attributes>> VolumeClient::settled_attributes(InodeId inode) {
+  Result<Attributes> found = co_await current_attributes(inode);
+  co_await pages_.settle(inode);
+  co_return found;
+}
+
 Task<Result<Attributes>> VolumeClient::attributes(InodeId inode) {
-  if (inode != kRootInode) co_return co_await current_attributes(inode);
+  if (inode != kRootInode) co_return co_await settled_attributes(inode);
   co_return co_await root_.get(current_attributes(inode));
 }
 
-// The catalog's attributes lack what writers have yet to commit.
+// The catalog's attributes lack what writers have yet to commit. This must not wait for an
+// invalidation, as the kernel holds writeback up until a truncation is answered.
 Task<Result<Attributes>> VolumeClient::refreshed(Task<Result<Attributes>> change) {
   Result<Attributes> changed = co_await change;
   if (!changed.ok()) co_return changed;
@@ -92,7 +98,7 @@ Task<Result<Attributes>> VolumeClient::lookup(InodeId directory, std::string nam
     const Result<InodeId> inode = co_await tenures_.retrying(ask);
     if (!inode.ok()) co_return inode.error();
     if (*inode == InodeId{}) co_return Error{Errc::kNotFound, "there is no such name"};
-    Result<Attributes> found = co_await current_attributes(*inode);
+    Result<Attributes> found = co_await settled_attributes(*inode);
     // Deleted in between; the name may lead to another file by now.
     if (!found.is(Errc::kStale) || std::exchange(vanished, *inode) == *inode) co_return found;
   }

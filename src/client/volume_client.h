@@ -44,6 +44,7 @@ class VolumeClient final : public Client {
   Task<Status> write(HandleId handle, std::uint64_t offset, ByteView data) override;
   Task<Status> append(HandleId handle, ByteView data) override;
   Task<Status> sync(HandleId handle, SyncScope scope) override;
+  Task<Status> flush(HandleId handle) override;
   void close(HandleId handle) override;
   Task<SpaceUsage> space() override;
   Task<Result<std::vector<Extent>>> extents(InodeId inode, std::uint64_t first_block) override;
@@ -65,6 +66,7 @@ class VolumeClient final : public Client {
   template <typename Op>
   Task<Result<typename Op::Response>> call(Op operation);
   Task<Result<Attributes>> current_attributes(InodeId inode);
+  Task<Result<Attributes>> settled_attributes(InodeId inode);
   Task<Result<Attributes>> refreshed(Task<Result<Attributes>> change);
   OpenedFile add_handle(FileRef file, OpenMode mode);
   Task<Result<OpenedFile>> open_at_once(InodeId inode, OpenMode mode);

@@ -16,7 +16,7 @@ op::Access access_for(OpenMode mode) {
 OpenedFile VolumeClient::add_handle(FileRef file, OpenMode mode) {
   const OpenedFile opened{HandleId{++last_handle_}, file->maybe_cached};
   file->maybe_cached = file->maybe_cached || mode.cached;
-  if (mode.cached) pages_.handle_opened(file->inode, file->size_bytes);
+  if (mode.cached) pages_.handle_opened(file->inode, mode, file->size_bytes);
   handles_.emplace(opened.handle, Handle{mode, tenures_.current(), std::move(file)});
   return opened;
 }
@@ -64,7 +64,8 @@ Task<Result<CreatedFile>> VolumeClient::create_and_open(InodeId directory, std::
 
 void VolumeClient::close(HandleId handle) {
   const auto closed = handles_.extract(handle);
-  if (closed && closed.mapped().mode.cached) pages_.handle_closed(closed.mapped().file->inode);
+  if (closed && closed.mapped().mode.cached)
+    pages_.handle_closed(closed.mapped().file->inode, closed.mapped().mode);
 }
 
 // A handle from an earlier incarnation moves to the present one, unless it could write: its owner
@@ -95,7 +96,7 @@ Task<Result<Attributes>> VolumeClient::attributes(HandleId handle) {
   const bool writable = open->second.mode.writable;
   if (writable && !lease.standing().ok()) co_return lease.standing().error();
 
-  Result<Attributes> found = co_await current_attributes(inode);
+  Result<Attributes> found = co_await settled_attributes(inode);
   if (!found.ok() || !pages_.has_outgrown(inode, found->size_bytes)) co_return found;
   std::byte last{};
   const Result<std::size_t> count = co_await read(handle, found->size_bytes - 1, {&last, 1});
@@ -139,6 +140,14 @@ Task<Status> VolumeClient::write(HandleId handle, std::uint64_t offset, ByteView
 
 Task<Status> VolumeClient::append(HandleId handle, ByteView data) {
   return write_at(handle, std::nullopt, data);
+}
+
+Task<Status> VolumeClient::flush(HandleId handle) {
+  const auto open = handles_.find(handle);
+  if (open == handles_.end() || !open->second.mode.writable) co_return Status{};
+  const Result<Access> it = co_await access(handle);
+  if (!it.ok()) co_return it.error();
+  co_return co_await it->tenure->sync_own_writes(it->file, SyncScope::kData);
 }
 
 Task<Status> VolumeClient::sync(HandleId handle, SyncScope scope) {

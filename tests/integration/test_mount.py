@@ -120,10 +120,29 @@ def test_mapped_pages_that_are_dirty_survive_a_write_from_elsewhere(views):
     (a / "f").write_bytes(model)
     with opened(a / "f") as here, mmap.mmap(here, 0) as pages, opened(b / "f") as elsewhere:
         pages[:5] = model[:5] = b"dirty"
-        write_at(elsewhere, b"other", MIB)
-        model[MIB:MIB + 5] = b"other"
+        for offset in 100, MIB:
+            write_at(elsewhere, b"other", offset)
+            model[offset:offset + 5] = b"other"
         pages.flush()
         assert_same((c / "f").read_bytes(), model)
+
+
+def test_a_file_can_be_truncated_under_a_dirty_mapping(views):
+    a, b, _ = views
+    with opened(a / "f") as descriptor:
+        os.ftruncate(descriptor, MIB)
+        with mmap.mmap(descriptor, 0) as pages:
+            pages[:10] = b"mapped cut"
+            os.ftruncate(descriptor, 6)
+    assert (b / "f").read_bytes() == b"mapped"
+
+
+def test_an_open_fifo_outlives_its_name(views):
+    os.mkfifo(views[0] / "fifo")
+    with opened(views[0] / "fifo") as descriptor:
+        (views[1] / "fifo").unlink()
+        status = os.fstat(descriptor)
+    assert (stat.S_ISFIFO(status.st_mode), status.st_nlink) == (True, 0)
 
 
 def test_an_append_shows_in_the_same_nodes_cache(views):

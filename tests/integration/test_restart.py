@@ -47,6 +47,17 @@ def test_files_outlive_all_the_nodes(new_bed, local, how):
     assert_shares_files(bed.nodes)
 
 
+def test_a_file_that_replaces_another_without_fsync_survives_a_kill(new_bed):
+    bed = new_bed()
+    folder = non_owners(bed)[0].mount_root / "Volume1"
+    write_durably(folder / "settings", b"old")
+    (folder / "draft").write_bytes(b"new")
+    (folder / "draft").rename(folder / "settings")
+    bed.kill(*bed.nodes)
+    bed.start(*bed.nodes)
+    assert (folder / "settings").read_bytes() == b"new"
+
+
 class Journal(threading.Thread):
     """Adds records to a file, and counts those that fsync has vouched for, until it fails."""
 

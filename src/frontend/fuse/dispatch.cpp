@@ -61,6 +61,7 @@ fuse_lowlevel_ops Operations::table() {
   table.statfs = [](fuse_req_t request, fuse_ino_t) { spawn<&Operations::space>(request); };
   table.forget = [](fuse_req_t request, fuse_ino_t inode, std::uint64_t) {
     owner_of(request).set_id_files_.erase(InodeId{inode});
+    owner_of(request).others_last_seen_.erase(InodeId{inode});
     fuse_reply_none(request);
   };
   table.getattr = [](fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
@@ -143,6 +144,9 @@ void Operations::add_file_handlers(fuse_lowlevel_ops& table) {
                                              .request = std::move(buffer),
                                              .flags = file->writepage != 0 ? 0 : file->flags,
                                              .clears_set_id = clears_set_id});
+  };
+  table.flush = [](fuse_req_t request, fuse_ino_t, fuse_file_info* file) {
+    spawn<&Operations::flush>(request, HandleId{file->fh});
   };
   table.fsync = [](fuse_req_t request, fuse_ino_t, int data_only, fuse_file_info* file) {
     spawn<&Operations::sync>(request, HandleId{file->fh},

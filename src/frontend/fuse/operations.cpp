@@ -39,7 +39,12 @@ Task<> Operations::get_attributes(fuse_req_t request, InodeId inode,
                                   std::optional<HandleId> handle) {
   Task<Result<Attributes>> asking =
       handle ? client_.attributes(*handle) : client_.attributes(inode);
-  const Result<Attributes> attributes = co_await asking;
+  Result<Attributes> attributes = co_await asking;
+  const auto last_seen = others_last_seen_.find(inode);
+  if (attributes.is(Errc::kStale) && last_seen != others_last_seen_.end()) {
+    attributes = last_seen->second;
+    attributes->links = 0;
+  }
   reply_attributes(request, attributes);
 }
 
@@ -193,6 +198,11 @@ Task<Status> Operations::clear_set_id(InodeId inode) {
   co_return status_of(file);
 }
 
+Task<> Operations::flush(fuse_req_t request, HandleId handle) {
+  const Status status = co_await client_.flush(handle);
+  reply_status(request, status);
+}
+
 Task<> Operations::sync(fuse_req_t request, HandleId handle, SyncScope scope) {
   const Status status = co_await client_.sync(handle, scope);
   reply_status(request, status);
@@ -248,6 +258,7 @@ void Operations::reply_opened(fuse_req_t request, OpenedFile opened, int flags,
 }
 
 void Operations::note(const Attributes& attributes) {
+  if (!attributes.is(kTypeRegular)) others_last_seen_[attributes.inode] = attributes;
   if (set_id_bits(attributes) != 0) {
     set_id_files_.insert(attributes.inode);
   } else {

@@ -8,6 +8,7 @@
 #include <fuse_lowlevel.h>
 
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "client/client.h"
@@ -70,6 +71,7 @@ class Operations {
   Task<> read(fuse_req_t request, HandleId handle, std::uint64_t offset, std::size_t bytes);
   Task<> write(fuse_req_t request, Write write);
   Task<Status> clear_set_id(InodeId inode);
+  Task<> flush(fuse_req_t request, HandleId handle);
   Task<> sync(fuse_req_t request, HandleId handle, SyncScope scope);
 
   void reply_error(fuse_req_t request, const Error& error);
@@ -88,6 +90,8 @@ class Operations {
   // The kernel leaves it to us to clear set-id bits on writes that bypass its cache. Knowing the
   // files that were last seen with them saves asking on every write.
   std::unordered_set<InodeId> set_id_files_;
+  // Only regular files outlive their names in the catalog, but a FIFO or directory can be open too.
+  std::unordered_map<InodeId, Attributes> others_last_seen_;
   std::uint32_t extra_open_flags_ = 0;  // For the reply that is being sent.
   std::string last_logged_;
   Gate gate_;
