@@ -69,6 +69,10 @@ def main() -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    missed = [row["name"] for row in rows if row["meets_goal"] is False]
+    if missed and not arguments.smoke:
+        print(f"bench/run: these rows miss their goals: {'; '.join(missed)}", file=sys.stderr)
+        return 1
     return 0
 
 

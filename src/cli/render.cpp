@@ -61,7 +61,7 @@ std::string problem_list(const std::vector<std::string>& problems) {
 std::vector<std::string> problems_of(const Repeated<pb::Node>& nodes) {
   std::vector<std::string> problems;
   for (const pb::Node& node : nodes) {
-    if (!node.up()) problems.push_back(node.problem());
+    if (!node.problem().empty()) problems.push_back(node.problem());
   }
   return problems;
 }

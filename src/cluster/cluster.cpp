@@ -1,6 +1,9 @@
 #include "cluster/cluster.h"
 
+#include <algorithm>
+
 #include "base/log.h"
+#include "membership/heartbeat.h"
 #include "platform/sockets.h"
 #include "security/secrets.h"
 
@@ -8,6 +11,13 @@ namespace covol {
 namespace {
 
 constexpr Duration kJoinLimit = std::chrono::seconds(30);
+constexpr Duration kTwinLimit = std::chrono::seconds(4);
+
+Error unusable_address(const Error& cause) {
+  return {
+      Errc::kRefused,
+      cause.message + "; cluster.addresses must be this host's, and not used by another program"};
+}
 
 }  // namespace
 
@@ -17,17 +27,21 @@ Cluster::Cluster(Host host, StateFolder folder)
 Task<Status> Cluster::start() {
   const Result<std::optional<NodeState>> stored = folder_.load(host_.profile.name);
   if (!stored.ok()) co_return stored.error();
-  if (Status usable = check_addresses(); !usable.ok()) co_return usable;
   const std::optional<NodeState>& state = *stored;
   if (!state) {
+    if (Status usable = check_addresses(); !usable.ok()) co_return usable;
     log::info("{}", not_a_member().message);
     co_return Status{};
   }
+  const Result<Listening> listening = find_addresses();
+  if (!listening.ok()) co_return listening.error();
   // With another node's initiator name, this one must not even log in to the array.
   Registry trial = state->registry;
   const NodeId self = trial.node_with_identity(state->membership.identity)->id;
   if (Status distinct = update_node(trial, self, host_.profile); !distinct.ok()) co_return distinct;
-  co_return become_member(*state);
+  const Status alone = co_await check_no_twin(*state, *listening);
+  if (!alone.ok()) co_return alone;
+  co_return become_member(*state, *listening);
 }
 
 Task<Status> Cluster::stop() {
@@ -80,15 +94,47 @@ Error Cluster::not_a_member() const {
                       host_.profile.name)};
 }
 
+// A new node needs all of its addresses, so that a mistyped one stays out of the registry.
 Status Cluster::check_addresses() const {
   for (const std::string& address : host_.profile.addresses) {
     const Status usable = check_can_listen(address);
-    if (usable.ok()) continue;
-    return Error{Errc::kRefused,
-                 usable.error().message +
-                     "; cluster.addresses must be this host's, and not used by another program"};
+    if (!usable.ok()) return unusable_address(usable.error());
   }
   return {};
+}
+
+Result<Cluster::Listening> Cluster::find_addresses() const {
+  Listening found;
+  Status missing;
+  for (const std::string& address : host_.profile.addresses) {
+    const Status usable = check_can_listen(address);
+    if (usable.ok()) {
+      found.addresses.push_back(address);
+      continue;
+    }
+    if (!usable.is(Errc::kNotFound)) return unusable_address(usable.error());
+    missing = usable;
+    found.problems.push_back(fmt::format(
+        "node {} {}; repair that interface or correct cluster.addresses, then restart its covold",
+        host_.profile.name, usable.error().message));
+  }
+  if (found.addresses.empty() && !missing.ok()) return unusable_address(missing.error());
+  return found;
+}
+
+// A clone must learn what it is before it changes the registry, or acts as its arbiter.
+Task<Status> Cluster::check_no_twin(const NodeState& state, const Listening& listening) {
+  NodeEntry elsewhere = *state.registry.node_with_identity(state.membership.identity);
+  std::erase_if(elsewhere.profile.addresses, [&](const std::string& address) {
+    return std::ranges::count(listening.addresses, address) != 0;
+  });
+  if (elsewhere.profile.addresses.empty()) co_return Status{};
+  const Result<Credentials> credentials =
+      issue_node_credentials(state.membership.authority, state.membership.identity);
+  if (!credentials.ok()) co_return credentials.error();
+  const bool running = co_await host_.network.is_running(elsewhere, *credentials, kTwinLimit);
+  if (running) co_return twin_error();
+  co_return Status{};
 }
 
 Status Cluster::check_can_enter() const {
@@ -102,20 +148,21 @@ Status Cluster::check_can_enter() const {
 
 Result<Registry> Cluster::enter(const NodeState& state) {
   if (Status saved = folder_.enter_cluster(state); !saved.ok()) return saved.error();
-  if (Status started = become_member(state); !started.ok()) {
+  const Listening everywhere{host_.profile.addresses, {}};
+  if (Status started = become_member(state, everywhere); !started.ok()) {
     return started.error().within("this node is in the cluster now, but covold must be restarted");
   }
   return state.registry;
 }
 
-Status Cluster::become_member(const NodeState& state) {
+Status Cluster::become_member(const NodeState& state, const Listening& listening) {
   entered_ = state.registry.name;
   if (stopping_) return {};
   const Result<Credentials> credentials =
       issue_node_credentials(state.membership.authority, state.membership.identity);
   if (!credentials.ok()) return credentials.error();
-  auto member = std::make_unique<ClusterMember>(host_, folder_, state);
-  Status opened = host_.network.open(*credentials, host_.profile.addresses, *member);
+  auto member = std::make_unique<ClusterMember>(host_, folder_, state, listening.problems);
+  Status opened = host_.network.open(*credentials, listening.addresses, *member);
   if (!opened.ok()) return opened;
   member_ = std::move(member);
   member_->start();

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cluster/host.h"
 #include "cluster/member.h"
@@ -42,11 +43,19 @@ class Cluster {
   }
 
  private:
+  // The configured addresses that the host has, and a problem for each of the others.
+  struct Listening {
+    std::vector<std::string> addresses;
+    std::vector<std::string> problems;
+  };
+
   [[nodiscard]] Error not_a_member() const;
   [[nodiscard]] Status check_addresses() const;
+  [[nodiscard]] Result<Listening> find_addresses() const;
   [[nodiscard]] Status check_can_enter() const;
+  Task<Status> check_no_twin(const NodeState& state, const Listening& listening);
   Result<Registry> enter(const NodeState& state);
-  Status become_member(const NodeState& state);
+  Status become_member(const NodeState& state, const Listening& listening);
 
   const Host host_;
   const StateFolder folder_;

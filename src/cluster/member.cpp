@@ -28,11 +28,13 @@ Status check_lifetime(Duration lifetime, Duration longest) {
 
 }  // namespace
 
-ClusterMember::ClusterMember(const Host& host, const StateFolder& folder, const NodeState& state)
+ClusterMember::ClusterMember(const Host& host, const StateFolder& folder, const NodeState& state,
+                             std::vector<std::string> problems)
     : host_(host),
       loop_(host.cluster_thread.loop()),
       authority_(state.membership.authority),
       self_(state.registry.node_with_identity(state.membership.identity)->id),
+      problems_(std::move(problems)),
       volumes_(host, self_),
       registrar_(loop_, self_, state.registry, folder, host.network, volumes_,
                  [this](const Registry& registry) { follow(registry); }),
@@ -43,6 +45,7 @@ ClusterMember::ClusterMember(const Host& host, const StateFolder& folder, const 
 void ClusterMember::start() {
   log::info("this is node {} of cluster {}, with key {}", host_.profile.name, registry().name,
             to_string(reservation_key(registry().cluster, self_)));
+  for (const std::string& problem : problems_) log::warning("{}", problem);
   follow(registry());
   registrar_.start();
   tasks_.spawn(keep_registry_true());
@@ -146,8 +149,14 @@ Task<Result<CreatedVolume>> ClusterMember::create_volume(NewVolume request) {
   co_return result;
 }
 
+Task<Result<NodeReport>> ClusterMember::own_report() {
+  Result<NodeReport> report = co_await volumes_.report();
+  if (report.ok()) report->problems = problems_;
+  co_return report;
+}
+
 Task<Result<NodeReport>> ClusterMember::report_of(NodeId node) {
-  if (node == self_) co_return co_await volumes_.report();
+  if (node == self_) co_return co_await own_report();
   const TimePoint deadline = loop_.now() + kReportLimit;
   Result<NodeReport> report = co_await host_.network.report(node, kReportLimit);
   if (report.ok() || loop_.now() + 2 * kReportRetryPause > deadline) co_return report;
@@ -216,7 +225,7 @@ Task<Status> ClusterMember::commit(Uuid caller, Registry next) {
 
 Task<Result<NodeReport>> ClusterMember::report(Uuid caller) {
   if (const Result<NodeId> from = node_of(caller); !from.ok()) co_return from.error();
-  co_return co_await volumes_.report();
+  co_return co_await own_report();
 }
 
 }  // namespace covol

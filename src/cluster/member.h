@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cluster/file_map.h"
 #include "cluster/registrar.h"
@@ -26,7 +27,9 @@ struct CreatedVolume {
 
 class ClusterMember final : public PeerHandler {
  public:
-  ClusterMember(const Host& host, const StateFolder& folder, const NodeState& state);
+  // It reports `problems` for as long as it runs.
+  ClusterMember(const Host& host, const StateFolder& folder, const NodeState& state,
+                std::vector<std::string> problems);
 
   void start();
   // Stops the volumes, serving their peers meanwhile, and the background work.
@@ -57,6 +60,7 @@ class ClusterMember final : public PeerHandler {
  private:
   [[nodiscard]] Result<NodeId> node_of(const Uuid& identity) const;
   void follow(const Registry& registry);
+  Task<Result<NodeReport>> own_report();
   Task<Result<NodeReport>> report_of(NodeId node);
   Task<Status> publish_profile();
   Task<> keep_registry_true();
@@ -65,6 +69,7 @@ class ClusterMember final : public PeerHandler {
   Loop& loop_;
   const Authority authority_;
   const NodeId self_;
+  const std::vector<std::string> problems_;
   VolumeSet volumes_;
   Registrar registrar_;
   VolumeCreator creator_;

@@ -51,7 +51,8 @@ class Network {
  public:
   virtual ~Network() = default;
 
-  // Serves `handler` on the addresses. Call it before any of the following but join().
+  // Serves `handler` on the addresses. Call it before any of the following but join() and
+  // is_running().
   virtual Status open(const Credentials& credentials, const std::vector<std::string>& addresses,
                       PeerHandler& handler) = 0;
   virtual void set_nodes(const std::vector<NodeEntry>& nodes) = 0;
@@ -66,6 +67,9 @@ class Network {
   // See Registrar::commit_as_founder().
   virtual Task<Status> commit(NodeId founder, Registry next, Duration limit) = 0;
   virtual Task<Result<NodeReport>> report(NodeId node, Duration limit) = 0;
+
+  // Whether a server at one of the node's addresses proves that it has the node's identity.
+  virtual Task<bool> is_running(NodeEntry node, Credentials credentials, Duration limit) = 0;
 
   // Sends nothing to a server that is not a node of the cluster that the token describes.
   virtual Task<Result<Acceptance>> join(Token token, Petition petition, Duration limit) = 0;

@@ -39,8 +39,9 @@ struct VolumeReport {
 
 struct NodeReport {
   std::vector<VolumeReport> volumes;
+  std::vector<std::string> problems;  // Of the node itself.
 
-  static auto fields(auto& self) { return std::tie(self.volumes); }
+  static auto fields(auto& self) { return std::tie(self.volumes, self.problems); }
 };
 
 struct VolumeSummary {

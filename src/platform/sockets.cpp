@@ -38,7 +38,11 @@ Status check_can_listen(const std::string& address) {
         ::bind(socket.get(), choice->ai_addr, choice->ai_addrlen) == 0) {
       return {};
     }
-    outcome = error_from_errno("listen on", address);
+    const bool missing = errno == EADDRNOTAVAIL || errno == EAFNOSUPPORT || errno == ENODEV;
+    Error error = error_from_errno("listen on", address);
+    if (missing) error.code = Errc::kNotFound;
+    // Of a name's several addresses, one that is in use matters more than one that is missing.
+    if (outcome.ok() || !missing) outcome = error;
   }
   return outcome;
 }

@@ -8,6 +8,7 @@
 namespace covol {
 
 // Whether a TCP server could listen on "host:port" or "[host]:port" now. May block on name lookup.
+// kNotFound: the host does not have that address.
 Status check_can_listen(const std::string& address);
 
 // Connects to a Unix socket and hangs up. kUnreachable: nobody listens. kAccessDenied: this user

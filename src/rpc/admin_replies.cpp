@@ -1,5 +1,7 @@
 #include "rpc/admin_replies.h"
 
+#include <fmt/format.h>
+
 #include "base/text.h"
 
 namespace covol::rpc {
@@ -68,7 +70,8 @@ void fill(Repeated<pb::Node>& out, const Overview& overview) {
     for (const std::string& address : node.profile.addresses) entry.add_addresses(address);
     entry.set_initiator_name(node.profile.initiator_name);
     entry.set_up(report.ok());
-    if (!report.ok()) entry.set_problem(printable(report.error().message));
+    entry.set_problem(printable(report.ok() ? fmt::to_string(fmt::join(report->problems, "; "))
+                                            : report.error().message));
   }
 }
 

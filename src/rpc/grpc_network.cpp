@@ -142,7 +142,7 @@ class Transport final : public GrpcNetwork {
       const auto old = nodes_.find(node.id);
       const bool unchanged = old != nodes_.end() && old->second.identity == node.identity &&
                              old->second.profile == node.profile;
-      known.emplace(node.id, unchanged ? std::move(old->second) : learn(node));
+      known.emplace(node.id, unchanged ? std::move(old->second) : learn(node, tls_));
     }
     nodes_ = std::move(known);
   }
@@ -193,6 +193,15 @@ class Transport final : public GrpcNetwork {
     co_return *decoded;
   }
 
+  Task<bool> is_running(NodeEntry node, Credentials credentials, Duration limit) override {
+    const KnownNode known = learn(node, mutual_tls(credentials));
+    const pb::GetReportRequest request;
+    pb::GetReportResponse response;
+    const CallOutcome outcome = co_await call(known.routes, "GetReport", request, response, limit);
+    // The handshake is the proof, even if the node is too busy to answer.
+    co_return outcome.status.ok() || std::ranges::any_of(known.routes, is_connected);
+  }
+
   Task<Result<Acceptance>> join(Token token, Petition petition, Duration limit) override {
     pb::JoinRequest request;
     request.set_invitation_secret(std::string(text_of(petition.invitation_secret)));
@@ -222,13 +231,14 @@ class Transport final : public GrpcNetwork {
   }
 
  private:
-  [[nodiscard]] KnownNode learn(const NodeEntry& node) const {
+  static KnownNode learn(const NodeEntry& node,
+                         const std::shared_ptr<grpc::ChannelCredentials>& tls) {
     grpc::ChannelArguments arguments = channel_arguments();
     arguments.SetMaxReceiveMessageSize(kMaxPeerMessageBytes);
     KnownNode known{node.identity, node.profile, {}};
     for (const std::string& address : node.profile.addresses) {
       known.routes.push_back(
-          {address, connect_tls(address, tls_, host_of_node(node.identity), arguments)});
+          {address, connect_tls(address, tls, host_of_node(node.identity), arguments)});
     }
     return known;
   }

@@ -8,6 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support import sanitizer_reports  # noqa: E402
 from testbed import Options, Testbed, memory_folder  # noqa: E402
 from testbed.processes import log_tail  # noqa: E402
 
@@ -20,9 +21,14 @@ _numbers = itertools.count(1)
 
 
 def _take_down(folders):
+    reports = []
     for folder in list(folders):
+        Testbed.down(folder)  # First, since a daemon reports its leaks as it exits.
+        reports += sanitizer_reports(folder)
         Testbed.down(folder, delete=True)
         _folders.remove(folder)
+    if reports:
+        pytest.fail("\n\n".join(reports), pytrace=False)
 
 
 def _break_hang():

@@ -5,6 +5,7 @@ import errno
 import hashlib
 import os
 import random
+import re
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
@@ -110,6 +111,16 @@ def refusal(node, *arguments, stdin=""):
 
 def mentions(text, *phrases):
     return all(phrase.lower() in text.lower() for phrase in phrases)
+
+
+def sanitizer_reports(folder):
+    """From each daemon's log in a testbed's folder, the lines from the first report on."""
+    reports = []
+    for log in sorted(folder.glob("node*/covold.log")):
+        text = log.read_text(errors="replace")
+        if found := re.search(r"^.*(Sanitizer|: runtime error: )", text, re.MULTILINE):
+            reports.append("\n".join([f"{log}:", *text[found.start():].splitlines()[:150]]))
+    return reports
 
 
 def names(node, noun):

@@ -143,6 +143,13 @@ def test_a_cap_on_transfers_splits_large_requests(new_bed):
     bed.stop(node)
     node.configure(iscsi={"max_transfer_size": "8 kib"})
     bed.start(node)
+    data = noise(32 * MIB)
+    with opened(node.mount_root / "Volume1/large", os.O_DIRECT) as descriptor:
+        reads_before, writes_before = bed.target.commands_served()
+        write_at(descriptor, data, 0)
+        assert_same(os.pread(descriptor, len(data), 0), data)
+        reads, writes = bed.target.commands_served()
+    assert min(reads - reads_before, writes - writes_before) >= len(data) // (8 * KIB)
     assert_shares_files(bed.nodes)
 
 

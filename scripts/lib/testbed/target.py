@@ -90,6 +90,14 @@ class Target(Service):
         # Last, so that no initiator sees a target half made.
         self._admin("target", "bind", "--tid=1", "--initiator-address=ALL")
 
+    def commands_served(self) -> tuple[int, int]:
+        """How many reads and how many writes the present sessions have sent."""
+        table = run([*self._environment, "tgtadm", "--lld=iscsi", "--mode=target", "--op=stat",
+                     "--tid=1"]).stdout
+        # Target, LUN, session; then bytes and commands: reads begun, done, writes begun, done.
+        rows = [row for row in map(str.split, table.splitlines()) if row and row[0].isdigit()]
+        return sum(int(row[4]) for row in rows), sum(int(row[8]) for row in rows)
+
     def _answers(self) -> bool:
         self.require_running()
         show = [*self._environment, "tgtadm", "--mode=system", "--op=show"]
