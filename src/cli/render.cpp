@@ -20,13 +20,31 @@ std::string joined(const Repeated<std::string>& items, std::string_view separato
   return fmt::format("{}", fmt::join(items, separator));
 }
 
-// "block-redirected".
-std::string name_of(pb::VolumeMode mode) {
-  constexpr std::string_view kPrefix = "VOLUME_MODE_";
-  if (!pb::VolumeMode_IsValid(mode)) return "unknown";
-  std::string name = to_lower(pb::VolumeMode_Name(mode).substr(kPrefix.size()));
+// "block-redirected", from "VOLUME_MODE_BLOCK_REDIRECTED".
+std::string word_for(const std::string& value_name, std::string_view prefix) {
+  if (value_name.empty()) return "unknown";
+  std::string name = to_lower(value_name.substr(prefix.size()));
   std::ranges::replace(name, '_', '-');
   return name;
+}
+
+std::string name_of(pb::VolumeMode mode) {
+  return word_for(pb::VolumeMode_Name(mode), "VOLUME_MODE_");
+}
+
+// "2/2" while all are active, and otherwise "1/2 (active, down)".
+std::string summary_of(const Repeated<pb::PathState>& paths) {
+  if (paths.empty()) return "";
+  std::string count =
+      fmt::format("{}/{}", std::ranges::count_if(paths, &pb::PathState::up), paths.size());
+  const auto active =
+      std::ranges::count(paths, pb::PATH_CONDITION_ACTIVE, &pb::PathState::condition);
+  if (active == paths.size()) return count;
+  std::vector<std::string> words;
+  for (const pb::PathState& path : paths) {
+    words.push_back(word_for(pb::PathCondition_Name(path.condition()), "PATH_CONDITION_"));
+  }
+  return fmt::format("{} ({})", count, fmt::join(words, ", "));
 }
 
 std::string size_if_known(const pb::Volume& volume, std::uint64_t bytes) {
@@ -173,9 +191,8 @@ std::string render(const pb::GetVolumeStatesResponse& reply) {
   if (reply.states().empty()) return volume_table({});
   Table table({"VOLUME", "NODE", "MODE", "OWNER", "PATHS", "READ LATENCY", "REASONS"});
   for (const pb::VolumeState& state : reply.states()) {
-    const auto paths_up = std::ranges::count_if(state.paths(), &pb::PathState::up);
     table.add({state.volume(), state.node(), name_of(state.mode()), state.owner(),
-               state.paths().empty() ? "" : fmt::format("{}/{}", paths_up, state.paths_size()),
+               summary_of(state.paths()),
                state.read_latency_us() == 0 ? "" : fmt::format("{} µs", state.read_latency_us()),
                joined(state.reasons(), "; ")});
   }

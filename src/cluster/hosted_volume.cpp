@@ -104,7 +104,7 @@ VolumeReport HostedVolume::state() const {
                       .epoch = state.epoch,
                       .read_latency_us = microseconds_of(state.read_latency)};
   for (const PathState& path : state.paths) {
-    report.paths.push_back({path.portal, path.up, path.problem});
+    report.paths.push_back({path.portal, path.up, path.problem, path.condition});
   }
   if (!usable_.is_set() && report.mode != VolumeMode::kUnavailable) {
     report.mode = VolumeMode::kUnavailable;

@@ -15,8 +15,11 @@ struct PathReport {
   std::string portal;
   bool up = false;
   std::string problem;
+  PathCondition condition = PathCondition::kDown;
 
-  static auto fields(auto& self) { return std::tie(self.portal, self.up, self.problem); }
+  static auto fields(auto& self) {
+    return std::tie(self.portal, self.up, self.problem, self.condition);
+  }
 };
 
 // One volume on one node.

@@ -19,7 +19,25 @@ Duration doubled(Duration first, int times, Duration longest) {
   return std::min(first * (1 << std::min(times, kMostDoublings)), longest);
 }
 
-bool tells_of_new_mode(const ScsiReply& reply) { return reply.asc == 0x2a && reply.ascq == 0x01; }
+bool tells_of_new_mode(const ScsiReply& reply) {
+  return reply.sense_key == scsi::kSenseUnitAttention && reply.asc == 0x2a && reply.ascq == 0x01;
+}
+
+PathCondition condition_of(PortAccess access) {
+  switch (access) {
+    case PortAccess::kOptimized:
+      return PathCondition::kActive;
+    case PortAccess::kNonOptimized:
+      return PathCondition::kNonOptimized;
+    case PortAccess::kStandby:
+      return PathCondition::kStandby;
+    case PortAccess::kTransitioning:
+      return PathCondition::kTransitioning;
+    case PortAccess::kUnavailable:
+      break;
+  }
+  return PathCondition::kUnavailable;
+}
 
 }  // namespace
 
@@ -43,11 +61,12 @@ Error Connection::stopped_error() {
 void Connection::start() {
   INVARIANT(background_.running() == 0);
   background_.spawn(supervise());
+  background_.spawn(watch());
 }
 
 Task<> Connection::unregister() {
   const TimePoint deadline = loop_.now() + kUnregisterLimit;
-  while (!ready_ && !ending() && session_count() > 0 && loop_.now() < deadline) {
+  while (!ready_ && !ending() && !sessions().empty() && loop_.now() < deadline) {
     co_await changed_.wait_for(deadline - loop_.now());
   }
   if (!ready_) co_return;
@@ -56,8 +75,8 @@ Task<> Connection::unregister() {
   const TimerId timer = loop_.start_timer(kUnregisterLimit, [this] { close_sessions(); });
   while (in_flight_ > 0) co_await progress_.wait();
   // With writes in doubt the key stays, which tells the next process to settle them.
-  if (!in_doubt_ && session_count() > 0) {
-    Registering registering(loop_, key_, sessions());
+  if (const Sessions remaining = registrable_sessions(); !in_doubt_ && !remaining.empty()) {
+    Registering registering = registering_on(remaining);
     const Status removed = co_await registering.unregister();
     if (!removed.ok()) log::warning("LUN {}: the key stays: {}", info_.id, removed.error().message);
   }
@@ -72,19 +91,40 @@ Task<> Connection::stop() {
   co_await background_.drain();
 }
 
-std::size_t Connection::session_count() const {
-  return std::ranges::count_if(paths_, [](const Path& path) { return path.session != nullptr; });
+std::size_t Connection::registration_count() const {
+  return std::ranges::count_if(
+      paths_, [](const Path& path) { return path.session && path.session->registered; });
 }
 
 std::vector<PathState> Connection::paths() const {
   const bool offered_anywhere = std::ranges::any_of(paths_, &Path::offered);
   std::vector<PathState> states;
   for (std::size_t index = 0; index < paths_.size(); ++index) {
-    const Path& path = paths_[index];
-    if (!path.offered && offered_anywhere) continue;  // Another array's portal.
-    states.push_back({source_.describe(index), path.session && path.problem.empty(), path.problem});
+    // Any other is another array's portal.
+    if (paths_[index].offered || !offered_anywhere) states.push_back(state_of(index));
   }
   return states;
+}
+
+PathState Connection::state_of(std::size_t index) const {
+  const Path& path = paths_[index];
+  PathState state{.portal = source_.describe(index), .problem = path.problem};
+  if (path.candidate) {
+    state.condition = PathCondition::kJoining;
+    state.problem = fmt::format("the portal {} answers, and is used once it has for {} s",
+                                state.portal, path.probation.length() / 1s);
+  } else if (!path.session || !path.problem.empty()) {
+    state.condition = PathCondition::kDown;
+  } else if (path.session->silent()) {
+    state.condition = PathCondition::kSilent;
+    state.problem = silence_of(*path.session).message;
+  } else if (!path.session->registered && takes_registrations(path.session->access())) {
+    state.condition = PathCondition::kJoining;
+  } else {
+    state.condition = condition_of(path.session->access());
+    state.up = true;
+  }
+  return state;
 }
 
 Task<Status> Connection::until_ready() {
@@ -105,26 +145,40 @@ Task<> Connection::back_off(int failures, Duration longest) {
 
 Task<Connection::Attempt> Connection::send(ScsiCommand command, Kind kind) {
   INVARIANT(kind != Kind::kWrite || !in_doubt_);
-  const std::shared_ptr<ScsiPath> session = pick_session(kind);
+  const std::shared_ptr<PathSession> session = pick_session(kind);
+  if (!session->usable()) co_return Attempt{scsi::Verdict::kRetryLater, {scsi::kStatusBusy}, true};
   ++in_flight_;
-  const Result<ScsiReply> reply = co_await session->execute(command);
+  session->vitals.command_sent();
+  const Result<ScsiReply> reply = co_await session->wire->execute(command);
+  session->vitals.command_ended();
   end_command();
   if (!reply.ok()) {
     lose(*session, reply.error());
     if (kind == Kind::kWrite && !std::exchange(in_doubt_, true)) changed_.notify_all();
     co_return Attempt{};
   }
-  const scsi::Verdict verdict = scsi::judge(*reply);
-  if (verdict == scsi::Verdict::kPathUnusable) {
+  scsi::Verdict verdict = scsi::judge(*reply);
+  if (verdict != scsi::Verdict::kGood) take_note(*session, *reply);
+  if (session->alua && scsi::access_told_by(*reply)) {
+    verdict = scsi::Verdict::kRetryLater;
+  } else if (verdict == scsi::Verdict::kPathUnusable) {
     lose(*session, scsi::to_error(*reply, "go on"));
-  } else if (verdict == scsi::Verdict::kRegistrationsChanged ||
-             (verdict == scsi::Verdict::kConflict && kind != Kind::kReservation)) {
+  } else if (verdict == scsi::Verdict::kConflict && kind != Kind::kReservation) {
     if (ready_) log::info("LUN {}: its registrations have changed", info_.id);
     break_connection();
-  } else if (verdict == scsi::Verdict::kRetry && tells_of_new_mode(*reply)) {
-    volatile_cache_ = true;
   }
   co_return Attempt{verdict, *reply, true};
+}
+
+void Connection::take_note(PathSession& session, const ScsiReply& reply) {
+  if (tells_of_new_mode(reply)) volatile_cache_ = true;
+  if (ready_ && session.registered && scsi::judge(reply) == scsi::Verdict::kRegistrationsChanged) {
+    log::info("LUN {}: its registrations have changed", info_.id);
+    break_connection();
+  }
+  if (!session.alua) return;
+  if (const std::optional<PortAccess> told = scsi::access_told_by(reply)) set_access(session, told);
+  if (scsi::tells_of_new_access(reply)) expect_new_access();
 }
 
 Task<Status> Connection::reset_lun(int round) {
@@ -132,9 +186,9 @@ Task<Status> Connection::reset_lun(int round) {
   // other's off for ever.
   const Duration least = doubled(kFirstResetLimit, round, kLongestResetLimit);
   const Duration limit = least + Duration(loop_.random() % least.count());
-  const std::shared_ptr<ScsiPath> session = pick_session(Kind::kHarmless);
+  const std::shared_ptr<PathSession> session = pick_session(Kind::kHarmless);
   ++in_flight_;
-  Status status = co_await session->reset_lun(limit);
+  Status status = co_await session->wire->reset_lun(limit);
   end_command();
   if (!status.ok() && !status.is(Errc::kTimedOut) && !status.is(Errc::kRefused)) {
     lose(*session, status.error());
@@ -150,38 +204,68 @@ void Connection::break_connection() {
   changed_.notify_all();
 }
 
-std::shared_ptr<ScsiPath> Connection::pick_session(Kind kind) {
+std::shared_ptr<PathSession> Connection::pick_session(Kind kind) {
   INVARIANT(ready_);
-  std::size_t index = kind == Kind::kReservation ? 0 : next_path_;
-  while (!paths_[index].session) index = (index + 1) % paths_.size();
-  next_path_ = (index + 1) % paths_.size();
-  return paths_[index].session;
+  const bool spread = kind != Kind::kReservation;
+  const auto rank = [&](const PathSession& session) {
+    return std::tuple(!session.usable(), session.vitals.silent_for() > Duration::zero(),
+                      session.access(), spread ? session.vitals.in_flight() : 0);
+  };
+  const Path* best = nullptr;
+  for (std::size_t step = 0; step < paths_.size(); ++step) {
+    const Path& path = paths_[(step + (spread ? next_path_ : 0)) % paths_.size()];
+    if (!path.session || !path.session->registered) continue;
+    if (best == nullptr || rank(*path.session) < rank(*best->session)) best = &path;
+  }
+  INVARIANT(best != nullptr);
+  next_path_ = best->session->index + 1;
+  return best->session;
 }
 
-std::vector<std::shared_ptr<ScsiPath>> Connection::sessions() const {
-  std::vector<std::shared_ptr<ScsiPath>> found;
+Connection::Sessions Connection::sessions() const {
+  Sessions found;
   for (const Path& path : paths_) {
     if (path.session) found.push_back(path.session);
   }
   return found;
 }
 
+Connection::Sessions Connection::registrable_sessions() const {
+  Sessions found = sessions();
+  std::erase_if(found, [](const auto& session) { return !takes_registrations(session->access()); });
+  return found;
+}
+
+Registering Connection::registering_on(const Sessions& sessions) const {
+  std::vector<std::shared_ptr<ScsiPath>> wires;
+  for (const std::shared_ptr<PathSession>& session : sessions) wires.push_back(session->wire);
+  return {loop_, key_, std::move(wires)};
+}
+
 void Connection::end_command() {
   if (--in_flight_ == 0 && !ready_) progress_.notify_all();
 }
 
-// Whoever calls this shares in the session, which therefore outlives the call.
-void Connection::lose(const ScsiPath& session, const Error& cause) {
-  for (std::size_t index = 0; index < paths_.size(); ++index) {
-    Path& path = paths_[index];
-    if (path.session.get() != &session) continue;
-    std::exchange(path.session, nullptr)->close();
-    path.login_due = true;
-    session_lost_ = true;
-    if (volatile_cache_) ++cache_losses_;
-    set_problem(index, cause.message);
-    break_connection();
+void Connection::lose(PathSession& session, const Error& cause) {
+  if (session.closed) return;
+  session.close();
+  Path& path = paths_[session.index];
+  path.session = nullptr;
+  path.candidate = nullptr;
+  path.probation.count_failure(loop_.now() - session.joined.value_or(loop_.now()));
+  set_problem(session.index, cause.message);
+  progress_.notify_all();
+  if (!session.joined) return;
+
+  path.may_linger = true;
+  for (const std::shared_ptr<PathSession>& other : sessions()) {
+    other->ended_here.erase(session.index);
   }
+  path.login_due = true;
+  await_logins();
+  session_lost_ = true;
+  if (volatile_cache_) ++cache_losses_;
+  break_connection();
 }
 
 void Connection::set_problem(std::size_t index, std::string problem) {
@@ -198,7 +282,8 @@ void Connection::set_problem(std::size_t index, std::string problem) {
 
 void Connection::close_sessions() {
   for (Path& path : paths_) {
-    if (path.candidate) path.candidate->close();
+    path.login.cancel();
+    if (path.candidate) std::exchange(path.candidate, nullptr)->close();
     if (path.session) std::exchange(path.session, nullptr)->close();
   }
 }

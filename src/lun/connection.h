@@ -1,8 +1,10 @@
 // The sessions of a Lun, and the state that lun.h describes: ready or broken, settled or in doubt.
-// connection.cpp sends commands and breaks the connection; recovery.cpp mends it.
+// connection.cpp sends commands and breaks the connection, and recovery.cpp mends it. logins.cpp
+// opens and ends sessions, and watching.cpp judges them.
 //
-// Invariants: while ready(), every session is registered and nothing else sends on it. Registering
-// starts only when no command is in flight, so each write in doubt is known by then.
+// Invariants: I/O goes only to registered sessions, and only while ready(). Registering starts only
+// when no command is in flight, so each write in doubt is known by then. Pings and ALUA reports are
+// sent at any time and are not counted as commands, since they change nothing.
 #pragma once
 
 #include <deque>
@@ -11,6 +13,7 @@
 #include <vector>
 
 #include "lun/lun.h"
+#include "lun/path_session.h"
 #include "lun/registering.h"
 #include "lun/scsi.h"
 
@@ -21,7 +24,7 @@ class Connection {
   enum class Kind : std::uint8_t {
     kHarmless,     // May take effect late without harm.
     kWrite,        // Is in doubt if it gets no status.
-    kReservation,  // Goes to the first session, and a conflict is an ordinary answer.
+    kReservation,  // Goes to the first usable session, and a conflict is an ordinary answer.
   };
 
   struct Attempt {
@@ -47,7 +50,7 @@ class Connection {
   [[nodiscard]] bool cache_may_be_volatile() const { return volatile_cache_; }
   [[nodiscard]] std::uint64_t generation() const { return generation_; }
   [[nodiscard]] std::uint64_t cache_losses() const { return cache_losses_; }
-  [[nodiscard]] std::size_t session_count() const;
+  [[nodiscard]] std::size_t registration_count() const;
   [[nodiscard]] std::vector<PathState> paths() const;
   Condition& changed() { return changed_; }
 
@@ -58,6 +61,7 @@ class Connection {
   Task<> back_off(int failures, Duration longest);
 
   // These two need ready(). They send once, and break the connection if the outcome calls for it.
+  // While no port serves the LUN, send() sends nothing and says to retry later.
   Task<Attempt> send(ScsiCommand command, Kind kind);
   // Waits longer for the answer with each `round`, counted from zero.
   Task<Status> reset_lun(int round);
@@ -66,31 +70,70 @@ class Connection {
   void count_cache_loss() { ++cache_losses_; }
 
  private:
+  using Sessions = std::vector<std::shared_ptr<PathSession>>;
+
   struct Path {
-    std::shared_ptr<ScsiPath> session;    // Shared with the commands in flight on it.
-    std::shared_ptr<ScsiPath> candidate;  // Logged in, but not yet known to lead to the LUN.
-    bool login_due = true;                // Registering waits for one attempt.
-    bool offered = true;                  // False while the portal answers, but lacks the LUN.
-    int failures = 0;                     // Since it last was registered.
+    [[nodiscard]] std::shared_ptr<PathSession> latest() const {
+      return session ? session : candidate;
+    }
+
+    std::shared_ptr<PathSession> session;
+    std::shared_ptr<PathSession> candidate;  // Leads to the LUN, and is on probation.
+    Cancellation login;
+    Probation probation;
+    bool login_due = true;   // Registering waits for one attempt, until `logins_awaited_until_`.
+    bool may_linger = true;  // The target may still have a session of it that was registered.
+    bool offered = true;     // False while the portal answers, but lacks the LUN.
+    int attempts = 0;        // To log in, since it last was registered.
     std::string problem;
   };
 
   [[nodiscard]] bool ending() const { return leaving_ || stopped(); }
-  std::shared_ptr<ScsiPath> pick_session(Kind kind);
-  [[nodiscard]] std::vector<std::shared_ptr<ScsiPath>> sessions() const;
+  [[nodiscard]] PathState state_of(std::size_t index) const;
+  // Those that have joined; then those of them whose ports take reservation commands.
+  [[nodiscard]] Sessions sessions() const;
+  [[nodiscard]] Sessions registrable_sessions() const;
+  [[nodiscard]] Registering registering_on(const Sessions& sessions) const;
+  // The best of the registered sessions, which may be one that carries no I/O.
+  std::shared_ptr<PathSession> pick_session(Kind kind);
   void end_command();
-  void lose(const ScsiPath& session, const Error& cause);
+  // Acts on what any reply says about the cache and the ports.
+  void take_note(PathSession& session, const ScsiReply& reply);
+  // Whoever calls this shares in the session, which therefore outlives the call.
+  void lose(PathSession& session, const Error& cause);
   void set_problem(std::size_t index, std::string problem);
   void close_sessions();
 
-  // In recovery.cpp.
-  Task<> supervise();
+  // In logins.cpp.
   void adopt_new_paths();
   Task<> keep_logged_in(std::size_t index);
   Task<Status> log_in(std::size_t index);
+  [[nodiscard]] bool may_join(const Path& path) const;
+  void join(Path& path);
+  // Step 2. False if registering must start again.
+  Task<bool> end_old_sessions(Sessions over);
+
+  // In watching.cpp.
+  Task<> watch();
+  Task<> ping(std::shared_ptr<PathSession> session);
+  void judge_silence(const std::shared_ptr<PathSession>& session);
+  Task<> scout(std::shared_ptr<PathSession> session);
+  void give_up(PathSession& session);
+  [[nodiscard]] Error silence_of(const PathSession& session) const;
+  void read_due_access();
+  Task<> read_access(std::shared_ptr<PathSession> session);
+  // Reads the port's state, and checks the LUN's size once. kRefused if that is wrong.
+  Task<Status> examine(PathSession& session);
+  void set_access(PathSession& session, std::optional<PortAccess> access);
+  void expect_new_access();
+
+  // In recovery.cpp.
+  Task<> supervise();
+  void await_logins();
   [[nodiscard]] bool can_register() const;
   Task<> register_again();
   Task<Status> run_steps(Registering& registering);
+  Task<> blame(std::shared_ptr<PathSession> session, Error failure);
   Task<> settle();
   Task<bool> reservation_exists();
 
@@ -102,6 +145,7 @@ class Connection {
   std::deque<Path> paths_;
   std::size_t next_path_ = 0;
   std::size_t in_flight_ = 0;
+  TimePoint logins_awaited_until_;
 
   bool ready_ = false;
   bool in_doubt_ = false;

@@ -310,7 +310,7 @@ class Lun::Commands {
     const Result<std::vector<ReservationKey>> listed = co_await keys();
     if (!listed.ok()) co_return;
     const auto own = static_cast<std::size_t>(std::ranges::count(*listed, connection_.key()));
-    if (own < connection_.session_count()) connection_.break_connection();
+    if (own < connection_.registration_count()) connection_.break_connection();
   }
 
   Loop& loop_;

@@ -4,13 +4,16 @@
 // A lost session, a reservation conflict or a notice that registrations changed *breaks* the
 // connection: generation() rises at once, nothing new is sent, and the Lun registers again:
 //   1. Let the commands on healthy sessions finish.
-//   2. Log in again on the lost paths, which ends their old sessions.
+//   2. End the old sessions of the lost paths, by logging in as them over the paths that work.
 //   3. Register on each path. If writes are in doubt, a session was lost or old registrations of
 //      the key linger, PREEMPT the node's own key, and register again where that removed it.
 //   4. For writes in doubt, run the barrier. That settles them only if a reservation existed at
 //      step 3. Otherwise the Lun is ready but not settled, and starts again once there is one.
 // Being registered again gives no right to write: each write asks its guard, and a guard opens only
 // on what was read from the LUN in the current generation.
+//
+// A silent session counts as lost only once there is another way to go. A path that returns breaks
+// the connection too, after its probation. docs/multipath.md has the rules.
 //
 // Calls wait while the connection is broken, and fail with kStopped after stop().
 #pragma once
@@ -39,10 +42,23 @@ class WriteGuard {
   virtual Task<Status> wait_until_open() = 0;
 };
 
+// Peers exchange these numbers.
+enum class PathCondition : std::uint8_t {
+  kDown = 0,
+  kJoining = 1,  // Logged in, but on probation or not yet registered.
+  kSilent = 2,   // Does not answer, and is kept for want of a better way.
+  kActive = 3,   // Optimised, if the LUN has ALUA. The rest are ALUA's other states.
+  kNonOptimized = 4,
+  kStandby = 5,
+  kTransitioning = 6,
+  kUnavailable = 7,
+};
+
 struct PathState {
   std::string portal;
-  bool up = false;
-  std::string problem;  // Why it is down.
+  bool up = false;      // Neither down, joining nor silent.
+  std::string problem;  // Why it is not up.
+  PathCondition condition = PathCondition::kDown;
 };
 
 class Lun final : public DiskReader {

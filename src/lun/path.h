@@ -11,6 +11,7 @@
 
 #include "base/result.h"
 #include "base/types.h"
+#include "lun/cancellation.h"
 #include "runtime/task.h"
 
 namespace covol {
@@ -42,6 +43,9 @@ class ScsiPath {
   // LUN RESET. Fails with kTimedOut after `limit` and with kRefused if the target declines; both
   // leave the session usable.
   virtual Task<Status> reset_lun(Duration limit) = 0;
+  // False if the target's host has not acknowledged this session's packets for over a second. That
+  // tells a broken network from a target that is merely slow to answer.
+  [[nodiscard]] virtual bool reaches_target() const = 0;
   // Drops the session. Commands in flight fail, and their buffers are not touched again. Destroy
   // the path only after they have returned.
   virtual void close() = 0;
@@ -64,7 +68,16 @@ class PathSource {
   [[nodiscard]] virtual std::optional<std::uint64_t> transfer_cap_bytes() const { return {}; }
   // Logs in, within a bounded time. The error names the cause and the remedy; kNotFound means that
   // the LUN is not offered this way. Whoever opens a path checks that it leads to the expected LUN.
-  virtual Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole role) = 0;
+  // Cancelling fails the call at once, or closes the path that it gave.
+  virtual Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole role,
+                                                       Cancellation cancellation) = 0;
+  Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole role) {
+    return open(index, role, {});
+  }
+  // Logs in over path `via` with the identity of path `index`'s member, and leaves again. That ends
+  // the member's session if the target takes the two portals for one port.
+  virtual Task<Status> end_session(std::size_t index, std::size_t via,
+                                   Cancellation cancellation) = 0;
 };
 
 }  // namespace covol

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "lun/alua.h"
 #include "lun/queries.h"
 #include "lun/scsi.h"
+#include "runtime/sync.h"
 
 namespace covol {
 namespace {
@@ -18,28 +20,86 @@ Result<T> without_doubt(Result<T> result) {
 Task<Result<LunInfo>> identify(Loop& loop, PathSource& paths, ScsiPath& path, std::string lun_id) {
   const SessionDeadline deadline(loop, path);
   Result<LunInfo> info = co_await read_lun_info(loop, path, lun_id, paths.transfer_cap_bytes());
-  co_return without_doubt(std::move(info));
+  if (!info.ok()) co_return without_doubt(std::move(info));
+  const Result<std::optional<PortAccess>> access = co_await read_port_access(loop, path);
+  if (!access.ok()) co_return without_doubt<LunInfo>(access.error());
+  if (!carries_io(access->value_or(PortAccess::kOptimized))) {
+    co_return Error{Errc::kUnreachable, "its port is not active for the LUN; check the array"};
+  }
+  co_return info;
 }
+
+// Tries the paths in order, each with a head start on the next, until one works.
+class PathRace {
+ public:
+  PathRace(Loop& loop, PathSource& paths, std::string lun_id)
+      : loop_(loop), paths_(paths), lun_id_(std::move(lun_id)), changed_(loop) {}
+
+  Task<> run(Cancellation cancellation) {
+    Gate attempts(loop_);
+    for (std::size_t index = 0; index < paths_.path_count() && !path; ++index) {
+      const Cancellation login = logins_.emplace_back();
+      cancellation.on_cancel([login] { login.cancel(); });
+      attempts.spawn(attempt(index));
+      if (attempts.running() > 0) co_await changed_.wait_for(kHeadStart);
+    }
+    co_await attempts.drain();
+  }
+
+  std::unique_ptr<ScsiPath> path;
+  LunInfo info;
+  Error failure{Errc::kNotFound, "no path leads to the LUN; configure an iSCSI portal"};
+
+ private:
+  static constexpr Duration kHeadStart = std::chrono::milliseconds(100);
+
+  Task<> attempt(std::size_t index) {
+    Result<std::unique_ptr<ScsiPath>> opened =
+        co_await paths_.open(index, SessionRole::kProbe, logins_[index]);
+    Status status = status_of(opened);
+    if (opened.ok()) {
+      Result<LunInfo> found = co_await identify(loop_, paths_, **opened, lun_id_);
+      if (!found.ok()) {
+        status = found.error().within(paths_.describe(index));
+      } else if (!path) {
+        path = std::move(*opened);
+        info = std::move(*found);
+        cancel_all_but(index);
+      }
+    }
+    // A portal that could not be asked says more than one that lacks the LUN.
+    if (!status.ok() && failure.code == Errc::kNotFound) failure = status.error();
+    changed_.notify_all();
+  }
+
+  void cancel_all_but(std::size_t winner) const {
+    for (std::size_t index = 0; index < logins_.size(); ++index) {
+      if (index != winner) logins_[index].cancel();
+    }
+  }
+
+  Loop& loop_;
+  PathSource& paths_;
+  std::string lun_id_;
+  std::vector<Cancellation> logins_;
+  Condition changed_;
+};
 
 }  // namespace
 
 Task<Result<std::unique_ptr<LunProbe>>> LunProbe::open(Loop& loop, PathSource& paths,
                                                        std::string lun_id) {
-  Error failure{Errc::kNotFound, "no path leads to the LUN; configure an iSCSI portal"};
-  for (std::size_t index = 0; index < paths.path_count(); ++index) {
-    Result<std::unique_ptr<ScsiPath>> path = co_await paths.open(index, SessionRole::kProbe);
-    Status status = status_of(path);
-    if (path.ok()) {
-      Result<LunInfo> info = co_await identify(loop, paths, **path, lun_id);
-      if (info.ok()) {
-        co_return std::unique_ptr<LunProbe>(new LunProbe(loop, std::move(*path), std::move(*info)));
-      }
-      status = info.error().within(paths.describe(index));
-    }
-    // A portal that could not be asked says more than one that lacks the LUN.
-    if (failure.code == Errc::kNotFound) failure = status.error();
-  }
-  co_return failure;
+  return open(loop, paths, std::move(lun_id), {});
+}
+
+Task<Result<std::unique_ptr<LunProbe>>> LunProbe::open(Loop& loop, PathSource& paths,
+                                                       std::string lun_id,
+                                                       Cancellation cancellation) {
+  PathRace race(loop, paths, std::move(lun_id));
+  co_await race.run(std::move(cancellation));
+  if (!race.path) co_return race.failure;
+  co_return std::unique_ptr<LunProbe>(
+      new LunProbe(loop, std::move(race.path), std::move(race.info)));
 }
 
 LunProbe::LunProbe(Loop& loop, std::unique_ptr<ScsiPath> path, LunInfo info)

@@ -15,9 +15,13 @@ namespace covol {
 // Every call ends within a bounded time. Destroy the probe only when none is in flight.
 class LunProbe final : public DiskReader {
  public:
-  // Uses the first path that works and leads to `lun_id`; to any LUN, if that is empty.
+  // Uses the first path that answers, can read and leads to `lun_id`; to any LUN, if that is empty.
   static Task<Result<std::unique_ptr<LunProbe>>> open(Loop& loop, PathSource& paths,
                                                       std::string lun_id);
+  // Cancelling fails this call, or the probe's, at once.
+  static Task<Result<std::unique_ptr<LunProbe>>> open(Loop& loop, PathSource& paths,
+                                                      std::string lun_id,
+                                                      Cancellation cancellation);
   ~LunProbe() override;
 
   [[nodiscard]] const LunInfo& info() const;

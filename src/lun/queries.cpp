@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "lun/scsi.h"
 #include "runtime/sync.h"
 
 namespace covol {
@@ -17,9 +16,6 @@ constexpr Duration kPause = std::chrono::milliseconds(50);
 // Larger commands are no faster, and keep a heartbeat waiting for longer.
 constexpr std::uint64_t kLargestTransferBytes = kMiB;
 
-// Some targets read only the low byte of an INQUIRY's length.
-constexpr std::size_t kShortReplyBytes = 255;
-constexpr std::size_t kIdentificationBytes = 4 * kKiB - 1;
 constexpr std::size_t kCapacityBytes = 32;
 
 Task<Result<scsi::Product>> read_disk_product(Loop& loop, ScsiPath& path) {
@@ -37,14 +33,6 @@ Task<Result<std::string>> read_identity(Loop& loop, ScsiPath& path) {
   const Result<ByteView> reply = co_await ask(loop, path, command, "identify the LUN");
   if (!reply.ok()) co_return reply.error();
   co_return scsi::parse_identity(*reply);
-}
-
-Task<Result<scsi::Capacity>> read_capacity(Loop& loop, ScsiPath& path) {
-  Bytes buffer(kCapacityBytes);
-  const ScsiCommand command = scsi::read_capacity(buffer);
-  const Result<ByteView> reply = co_await ask(loop, path, command, "tell the LUN's size");
-  if (!reply.ok()) co_return reply.error();
-  co_return scsi::parse_capacity(*reply);
 }
 
 Task<Result<std::uint64_t>> read_transfer_limit(Loop& loop, ScsiPath& path,
@@ -82,15 +70,15 @@ Task<Result<ByteView>> ask(Loop& loop, ScsiPath& path, ScsiCommand command,
   }
 }
 
-Task<Result<std::string>> read_lun_id(Loop& loop, ScsiPath& path) {
-  const Result<scsi::Product> product = co_await read_disk_product(loop, path);
-  if (!product.ok()) co_return product.error();
-  Result<std::string> id = co_await read_identity(loop, path);
-  co_return id;
+Task<Result<scsi::Capacity>> read_capacity(Loop& loop, ScsiPath& path) {
+  Bytes buffer(kCapacityBytes);
+  const ScsiCommand command = scsi::read_capacity(buffer);
+  const Result<ByteView> reply = co_await ask(loop, path, command, "tell the LUN's size");
+  if (!reply.ok()) co_return reply.error();
+  co_return scsi::parse_capacity(*reply);
 }
 
-Task<Result<LunInfo>> read_lun_info(Loop& loop, ScsiPath& path, std::string lun_id,
-                                    std::optional<std::uint64_t> transfer_cap_bytes) {
+Task<Result<LunInfo>> read_lun_name(Loop& loop, ScsiPath& path, std::string lun_id) {
   const Result<scsi::Product> product = co_await read_disk_product(loop, path);
   if (!product.ok()) co_return product.error();
   const Result<std::string> id = co_await read_identity(loop, path);
@@ -100,6 +88,14 @@ Task<Result<LunInfo>> read_lun_info(Loop& loop, ScsiPath& path, std::string lun_
                     fmt::format("the path leads to LUN {}, not {}; check the array's LUN mapping",
                                 *id, lun_id)};
   }
+  LunInfo info{.id = *id, .vendor = product->vendor, .product = product->name};
+  co_return info;
+}
+
+Task<Result<LunInfo>> read_lun_info(Loop& loop, ScsiPath& path, std::string lun_id,
+                                    std::optional<std::uint64_t> transfer_cap_bytes) {
+  Result<LunInfo> info = co_await read_lun_name(loop, path, std::move(lun_id));
+  if (!info.ok()) co_return info;
   const Result<scsi::Capacity> capacity = co_await read_capacity(loop, path);
   if (!capacity.ok()) co_return capacity.error();
   const std::uint64_t sector_bytes = capacity->sector_bytes;
@@ -107,13 +103,9 @@ Task<Result<LunInfo>> read_lun_info(Loop& loop, ScsiPath& path, std::string lun_
   if (!limit.ok()) co_return limit.error();
   const std::uint64_t transfer_bytes =
       std::clamp(transfer_cap_bytes.value_or(*limit), sector_bytes, *limit);
-  LunInfo info{
-      .id = *id,
-      .vendor = product->vendor,
-      .product = product->name,
-      .size_bytes = capacity->sectors * sector_bytes,
-      .sector_bytes = capacity->sector_bytes,
-      .max_transfer_bytes = static_cast<std::uint32_t>(round_down(transfer_bytes, sector_bytes))};
+  info->size_bytes = capacity->sectors * sector_bytes;
+  info->sector_bytes = capacity->sector_bytes;
+  info->max_transfer_bytes = static_cast<std::uint32_t>(round_down(transfer_bytes, sector_bytes));
   co_return info;
 }
 

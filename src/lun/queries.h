@@ -9,10 +9,14 @@
 
 #include "lun/lun_info.h"
 #include "lun/path.h"
+#include "lun/scsi.h"
 #include "runtime/loop.h"
 
 namespace covol {
 
+// Some targets read only the low byte of an INQUIRY's length.
+inline constexpr std::size_t kShortReplyBytes = 255;
+inline constexpr std::size_t kIdentificationBytes = 4 * kKiB - 1;
 inline constexpr std::size_t kKeysReplyBytes = 32 * kKiB;
 inline constexpr std::size_t kReservationReplyBytes = 24;
 
@@ -39,9 +43,11 @@ ByteView received(const ScsiCommand& command, const ScsiReply& reply);
 Task<Result<ByteView>> ask(Loop& loop, ScsiPath& path, ScsiCommand command,
                            std::string_view action);
 
-// kNotFound if what answers is not a disk.
-Task<Result<std::string>> read_lun_id(Loop& loop, ScsiPath& path);
-// Also kNotFound if it is not `lun_id`, unless that is empty.
+Task<Result<scsi::Capacity>> read_capacity(Loop& loop, ScsiPath& path);
+// The id, vendor and product alone, which a port tells in every ALUA state. kNotFound if what
+// answers is not a disk, or is not `lun_id`, unless that is empty.
+Task<Result<LunInfo>> read_lun_name(Loop& loop, ScsiPath& path, std::string lun_id);
+// The same, with the sizes.
 Task<Result<LunInfo>> read_lun_info(Loop& loop, ScsiPath& path, std::string lun_id,
                                     std::optional<std::uint64_t> transfer_cap_bytes);
 Task<Result<std::vector<ReservationKey>>> read_keys(Loop& loop, ScsiPath& path);

@@ -1,4 +1,4 @@
-// The background half of Connection: logging in, registering again and settling.
+// The part of Connection that registers again and settles.
 #include <algorithm>
 
 #include "base/log.h"
@@ -10,8 +10,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kLongestLoginPause = 1s;
-constexpr Duration kLongestSearchPause = 30s;  // At a portal that lacks the LUN.
+// Paths that log in at about the same time register together. A silent one holds nobody up.
+constexpr Duration kLoginGrace = 250ms;
 constexpr Duration kLongestRegisteringPause = 500ms;
 constexpr Duration kCalm = 1s;  // A connection that lasted this long is mended without a pause.
 constexpr Duration kReservationPoll = 200ms;
@@ -33,93 +33,61 @@ Task<> Connection::supervise() {
       if (can_register()) co_await register_again();
       last_round = loop_.now();
     } else {
-      co_await progress_.wait_for(kNewPathPoll);
+      const Duration grace = logins_awaited_until_ - loop_.now();
+      co_await progress_.wait_for(grace > Duration::zero() ? grace : kNewPathPoll);
     }
   }
 }
 
-void Connection::adopt_new_paths() {
-  while (paths_.size() < source_.path_count()) {
-    paths_.emplace_back();
-    background_.spawn(keep_logged_in(paths_.size() - 1));
-  }
-}
+void Connection::await_logins() { logins_awaited_until_ = loop_.now() + kLoginGrace; }
 
-Task<> Connection::keep_logged_in(std::size_t index) {
-  Path& path = paths_[index];
-  while (!ending()) {
-    if (path.session) {
-      co_await progress_.wait();
-      continue;
-    }
-    const bool searching = !path.offered && ready_;
-    co_await back_off(path.failures, searching ? kLongestSearchPause : kLongestLoginPause);
-    if (ending()) break;
-    const Status status = co_await log_in(index);
-    ++path.failures;
-    path.login_due = false;
-    path.offered = !status.is(Errc::kNotFound);
-    if (!status.ok()) set_problem(index, status.error().message);
-    progress_.notify_all();
-  }
-}
-
-Task<Status> Connection::log_in(std::size_t index) {
-  Result<std::unique_ptr<ScsiPath>> opened = co_await source_.open(index, SessionRole::kMember);
-  if (!opened.ok()) co_return opened.error();
-  const std::shared_ptr<ScsiPath> session = std::move(*opened);
-  if (ending()) session->close();
-  const SessionDeadline deadline(loop_, *session);
-  paths_[index].candidate = session;
-  const Result<LunInfo> found = co_await read_lun_info(loop_, *session, info_.id, std::nullopt);
-  paths_[index].candidate = nullptr;
-
-  Status status = status_of(found);
-  if (found.ok() &&
-      (found->sector_bytes != info_.sector_bytes || found->size_bytes < info_.size_bytes)) {
-    status = Error{Errc::kIo, "the LUN has shrunk or changed its sector size; restore it"};
-  }
-  if (!status.ok() || ending()) {
-    session->close();
-    co_return status;
-  }
-  paths_[index].session = session;
-  break_connection();
-  co_return status;
-}
-
-// Steps 1 and 2 are over.
+// Step 1 is over.
 bool Connection::can_register() const {
-  return !ending() && in_flight_ == 0 && session_count() > 0 &&
-         std::ranges::none_of(paths_, &Path::login_due);
+  return !ending() && in_flight_ == 0 && !registrable_sessions().empty() &&
+         (loop_.now() >= logins_awaited_until_ || std::ranges::none_of(paths_, &Path::login_due));
 }
 
 Task<> Connection::register_again() {
   disturbed_ = false;
-  Registering registering(loop_, key_, sessions());
+  const Sessions chosen = registrable_sessions();
+  // The others are fenced like lost ones, and register when their ports allow it.
+  for (const std::shared_ptr<PathSession>& session : sessions()) {
+    if (!takes_registrations(session->access())) session->registered = false;
+  }
+  const bool ended = co_await end_old_sessions(chosen);
+  if (!ended) co_return;
+
+  Registering registering = registering_on(chosen);
   const Status status = co_await run_steps(registering);
   if (!status.ok()) {
-    const auto at_fault = std::ranges::find(paths_, &registering.last_used(),
-                                            [](const Path& path) { return path.session.get(); });
-    if (at_fault == paths_.end()) co_return;
-    if (status.is(Errc::kConflict)) {
-      set_problem(at_fault - paths_.begin(), status.error().message);
-      co_return;
-    }
-    lose(registering.last_used(), status.error());
-    // After a plain refusal nothing is in doubt, so the other paths need not wait for this one.
-    at_fault->login_due = status.is(Errc::kOutcomeUnknown);
+    co_await blame(chosen[registering.last_used()], status.error());
     co_return;
   }
   if (disturbed_) co_return;
-  for (std::size_t index = 0; index < paths_.size(); ++index) {
-    if (!paths_[index].session) continue;
-    paths_[index].failures = 0;
-    set_problem(index, "");
+  for (const std::shared_ptr<PathSession>& session : chosen) session->registered = true;
+  for (const std::shared_ptr<PathSession>& session : sessions()) {
+    paths_[session->index].attempts = 0;
+    set_problem(session->index, "");
   }
   session_lost_ = false;
   ready_ = true;
   changed_.notify_all();
+}
+
+Task<> Connection::blame(std::shared_ptr<PathSession> session, Error failure) {
+  const bool answered = failure.code != Errc::kOutcomeUnknown;
+  if (answered && session->alua) {
+    const Status examined = co_await examine(*session);
+    if (examined.ok() && !takes_registrations(session->access())) co_return;
+  }
+  if (session->closed) co_return;
+  if (failure.code == Errc::kConflict) {
+    set_problem(session->index, failure.message);
+    co_return;
+  }
+  lose(*session, failure);
+  // After a plain refusal nothing is in doubt, so the other paths need not wait for this one.
+  if (answered) paths_[session->index].login_due = false;
 }
 
 Task<Status> Connection::run_steps(Registering& registering) {

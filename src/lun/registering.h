@@ -26,8 +26,8 @@ class Registering {
   // Does nothing if the key holds the reservation.
   Task<Status> unregister();
 
-  // The session that the last command went to: after a failure, the one at fault.
-  [[nodiscard]] const ScsiPath& last_used() const { return *sessions_[last_used_]; }
+  // The index of the session that the last command went to: after a failure, the one at fault.
+  [[nodiscard]] std::size_t last_used() const { return last_used_; }
 
  private:
   ScsiPath& use(std::size_t index);

@@ -85,9 +85,9 @@ Verdict judge_sense(const ScsiReply& reply) {
       return Verdict::kRetryLater;
     case kSenseNotReady:
       if (reply.asc != 0x04) return Verdict::kFailed;
-      // The port is on standby or unavailable; any other cause passes with time.
-      return reply.ascq == 0x0b || reply.ascq == 0x0c ? Verdict::kPathUnusable
-                                                      : Verdict::kRetryLater;
+      // The port is on standby, unavailable or offline; any other cause passes with time.
+      return reply.ascq == 0x0b || reply.ascq == 0x0c || reply.ascq == 0x12 ? Verdict::kPathUnusable
+                                                                            : Verdict::kRetryLater;
     case kSenseIllegalRequest:
       return reply.asc == 0x25 ? Verdict::kPathUnusable : Verdict::kFailed;
     default:
@@ -123,6 +123,10 @@ ScsiCommand inquiry(VpdPage page, ByteSpan reply) {
 
 ScsiCommand report_luns(ByteSpan reply) {
   return make_command(Opcode::kReportLuns, 12, {{6, 4, reply.size()}}, reply);
+}
+
+ScsiCommand report_port_groups(ByteSpan reply) {
+  return make_command(Opcode::kMaintenanceIn, 12, {{1, 1, 0x0a}, {6, 4, reply.size()}}, reply);
 }
 
 ScsiCommand read_capacity(ByteSpan reply) {

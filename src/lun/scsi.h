@@ -23,6 +23,7 @@ enum class Opcode : std::uint8_t {
   kWrite16 = 0x8a,
   kReadCapacity16 = 0x9e,
   kReportLuns = 0xa0,
+  kMaintenanceIn = 0xa3,
 };
 
 enum class VpdPage : std::uint8_t { kIdentification = 0x83, kBlockLimits = 0xb0 };
@@ -53,6 +54,7 @@ ScsiCommand test_unit_ready();
 ScsiCommand inquiry(ByteSpan reply);
 ScsiCommand inquiry(VpdPage page, ByteSpan reply);
 ScsiCommand report_luns(ByteSpan reply);
+ScsiCommand report_port_groups(ByteSpan reply);
 ScsiCommand read_capacity(ByteSpan reply);
 ScsiCommand sense_caching_mode(ByteSpan reply);
 ScsiCommand read(std::uint64_t sector, std::uint64_t sectors, ByteSpan data);

@@ -21,6 +21,28 @@ pb::VolumeMode to_proto(VolumeMode mode) {
   return pb::VOLUME_MODE_UNAVAILABLE;  // A mode of a newer peer.
 }
 
+pb::PathCondition to_proto(PathCondition condition) {
+  switch (condition) {
+    case PathCondition::kDown:
+      return pb::PATH_CONDITION_DOWN;
+    case PathCondition::kJoining:
+      return pb::PATH_CONDITION_JOINING;
+    case PathCondition::kSilent:
+      return pb::PATH_CONDITION_SILENT;
+    case PathCondition::kActive:
+      return pb::PATH_CONDITION_ACTIVE;
+    case PathCondition::kNonOptimized:
+      return pb::PATH_CONDITION_NON_OPTIMIZED;
+    case PathCondition::kStandby:
+      return pb::PATH_CONDITION_STANDBY;
+    case PathCondition::kTransitioning:
+      return pb::PATH_CONDITION_TRANSITIONING;
+    case PathCondition::kUnavailable:
+      return pb::PATH_CONDITION_UNAVAILABLE;
+  }
+  return pb::PATH_CONDITION_UNSPECIFIED;  // A condition of a newer peer.
+}
+
 void fill_state(pb::VolumeState& out, const VolumeReport& state, const Registry& registry) {
   out.set_mode(to_proto(state.mode));
   for (const std::string& reason : state.reasons) out.add_reasons(printable(reason));
@@ -32,6 +54,7 @@ void fill_state(pb::VolumeState& out, const VolumeReport& state, const Registry&
     pb::PathState& entry = *out.add_paths();
     entry.set_portal(printable(path.portal));
     entry.set_up(path.up);
+    entry.set_condition(to_proto(path.condition));
     entry.set_problem(printable(path.problem));
   }
 }

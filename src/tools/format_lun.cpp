@@ -39,8 +39,12 @@ class OnePath final : public PathSource {
   [[nodiscard]] std::optional<std::uint64_t> transfer_cap_bytes() const override {
     return all_.transfer_cap_bytes();
   }
-  Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t, SessionRole role) override {
-    return all_.open(index_, role);
+  Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t, SessionRole role,
+                                               Cancellation cancellation) override {
+    return all_.open(index_, role, std::move(cancellation));
+  }
+  Task<Status> end_session(std::size_t, std::size_t, Cancellation cancellation) override {
+    return all_.end_session(index_, index_, std::move(cancellation));
   }
 
  private:

@@ -34,9 +34,10 @@ Status check_label(const Result<Label>& label, const VolumeConfig& config) {
 
 }  // namespace
 
-Task<Result<Preflight>> run_preflight(Loop& loop, PathSource& paths, const VolumeConfig& config) {
+Task<Result<Preflight>> run_preflight(Loop& loop, PathSource& paths, const VolumeConfig& config,
+                                      Cancellation cancellation) {
   const Result<std::unique_ptr<LunProbe>> opened =
-      co_await LunProbe::open(loop, paths, config.lun_id);
+      co_await LunProbe::open(loop, paths, config.lun_id, cancellation);
   if (!opened.ok()) co_return opened.error();
   LunProbe& probe = **opened;
   if (probe.info().size_bytes < layout::kMinLunBytes) {

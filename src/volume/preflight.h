@@ -13,6 +13,7 @@ struct Preflight {
 
 // Fails unless the LUN holds this very volume, in a format that we know, and no other process is
 // writing this node's heartbeat slot.
-Task<Result<Preflight>> run_preflight(Loop& loop, PathSource& paths, const VolumeConfig& config);
+Task<Result<Preflight>> run_preflight(Loop& loop, PathSource& paths, const VolumeConfig& config,
+                                      Cancellation cancellation);
 
 }  // namespace covol

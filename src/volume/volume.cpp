@@ -46,6 +46,7 @@ class RunningVolume final : public Volume {
 
   Task<> stop(Duration patience) override {
     stopping_.set();
+    preflight_.cancel();
     co_await client_.stop(patience);
     if (attachment_) {
       const Future<bool> left(loop_);
@@ -94,9 +95,10 @@ class RunningVolume final : public Volume {
  private:
   Task<> run() {
     while (!stopping_.is_set() && !attachment_) {
-      const Result<Preflight> found = co_await run_preflight(loop_, paths_, config_);
+      preflight_ = {};
+      const Result<Preflight> found = co_await run_preflight(loop_, paths_, config_, preflight_);
       if (found.ok() && !stopping_.is_set()) attach(*found);
-      if (found.ok()) break;
+      if (found.ok() || stopping_.is_set()) break;
       if (preflight_problem_ != found.error().message) {
         preflight_problem_ = found.error().message;
         log::warning("{}: unavailable: {}", config_.name, preflight_problem_);
@@ -185,6 +187,7 @@ class RunningVolume final : public Volume {
   Peers& peers_;
   std::unique_ptr<Attachment> attachment_;
   VolumeClient client_;
+  Cancellation preflight_;
   std::string preflight_problem_ = "looking for the LUN";
   VolumeMode mode_ = VolumeMode::kUnavailable;
   WallTime since_;

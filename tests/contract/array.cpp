@@ -1,5 +1,6 @@
 #include "contract/array.h"
 
+#include <algorithm>
 #include <map>
 
 #include "contract/tgtd.h"
@@ -15,7 +16,8 @@ class SimulatedArray final : public Array {
   explicit SimulatedArray(ArrayOptions options)
       : target_(loop_, {.size_bytes = options.size_bytes,
                         .sector_bytes = options.sector_bytes,
-                        .max_transfer_bytes = options.max_transfer_bytes}) {}
+                        .max_transfer_bytes = options.max_transfer_bytes,
+                        .login_ends_predecessor = true}) {}
 
   Loop& loop() override { return loop_; }
   [[nodiscard]] std::string lun_id() const override { return target_.info().id; }
@@ -80,8 +82,10 @@ LunInfo probed_info(Array& array, PathSource& paths) {
   return value_of(array.run(LunProbe::open(array.loop(), paths, array.lun_id())))->info();
 }
 
-Task<> until_ready(Lun& lun) {
-  while (!lun.ready()) co_await lun.changed().wait();
+Task<> until_all_up(Lun& lun) {
+  while (!lun.ready() || !std::ranges::all_of(lun.paths(), &PathState::up)) {
+    co_await lun.changed().wait();
+  }
 }
 
 }  // namespace
@@ -97,8 +101,10 @@ Member::Member(Array& on, const std::string& name, ReservationKey key, std::size
       guard(array.loop()),
       lun(array.loop(), paths, probed_info(array, paths), key) {
   lun.start();
-  array.run_to_end(until_ready(lun));
+  await_paths();
 }
+
+void Member::await_paths() { array.run_to_end(until_all_up(lun)); }
 
 Member::~Member() {
   guard.close_for_good();

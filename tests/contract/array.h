@@ -55,6 +55,8 @@ struct Member {
   Member& operator=(const Member&) = delete;
   ~Member();
 
+  // Until every path is registered.
+  void await_paths();
   Status write(DiskOffset offset, Bytes data);
   Result<Bytes> read(DiskOffset offset, std::size_t size);
   Status reserve() { return array.run(lun.reserve(lun.generation())); }

@@ -96,8 +96,10 @@ TEST_CASE_METHOD(Site, "mutual CHAP accepts only a target that knows its secret"
 TEST_CASE_METHOD(Site, "a member's login ends its predecessor, and no other session") {
   const std::string id = tgtd.add({.number = 1, .serial = 1});
   const std::string other_id = tgtd.add({.number = 2, .serial = 2});
-  tgtd.require_chap("node", kSecret);  // tgt looks for a predecessor only in the security stage.
-  initiator.portals[0].chap = {"node", kSecret};
+  if (GENERATE(false, true)) {
+    tgtd.require_chap("node", kSecret);
+    initiator.portals[0].chap = {"node", kSecret};
+  }
   initiator.portals.push_back(initiator.portals[0]);
   const auto open = [&](const std::string& lun_id, std::size_t path, SessionRole role) {
     const auto source = iscsi::make_path_source(loop, initiator, lun_id);
@@ -132,6 +134,22 @@ TEST_CASE_METHOD(Site, "a LUN is found once it appears, and again when another t
   CHECK(value_of(probe())->info().id == id);
 }
 
+TEST_CASE_METHOD(Site, "a login at a silent portal can be cancelled, and a probe goes round it") {
+  const std::string id = tgtd.add({});
+  const LoopbackPort silent;
+  silent.accept_but_stay_silent();
+  initiator.portals.insert(initiator.portals.begin(), {.address = silent.address()});
+  const auto source = iscsi::make_path_source(loop, initiator, id);
+  const Cancellation cancellation;
+  if (GENERATE(false, true)) cancellation.cancel();
+  loop.start_timer(std::chrono::milliseconds(20), [&] { cancellation.cancel(); });
+
+  const auto path = run_on(loop, source->open(0, SessionRole::kMember, cancellation));
+  REQUIRE_FALSE(path.ok());
+  CHECK(contains(path.error().message, "no longer wanted"));
+  REQUIRE_OK(run_on(loop, LunProbe::open(loop, *source, id)));
+}
+
 TEST_CASE_METHOD(Site, "a redirected login is followed") {
   Tgtd elsewhere("127.0.0.2");  // tgt never redirects an initiator to its own address.
   const std::string id = elsewhere.add({});
@@ -146,7 +164,7 @@ TEST_CASE_METHOD(Site, "a redirected login is followed") {
 }
 
 Task<> until_problem(Loop& loop, Lun& lun, std::string words) {
-  while (!lun.ready() && !contains(lun.paths().at(0).problem, words)) co_await yield(loop);
+  while (!contains(lun.paths().at(0).problem, words)) co_await yield(loop);
 }
 
 TEST_CASE_METHOD(Site, "two LUNs with one id are not taken for two paths to one") {

@@ -113,6 +113,7 @@ TEST_CASE("a holder that loses its sessions keeps the reservation, and no old ke
   REQUIRE_OK(node.write(kSpot, pattern(kBlockBytes, 1)));
   CHECK(node.lun.generation() > generation);
   CHECK(node.lun.cache_losses() > 0);
+  node.await_paths();
   CHECK(value_of(array->run(node.lun.keys())) == Keys(path_count, kKeyA));
   CHECK(value_of(array->run(node.lun.reservation())) == Reservation{kKeyA, 5});
   REQUIRE_OK(node.reserve());

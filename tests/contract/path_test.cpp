@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "contract/array.h"
+#include "lun/alua.h"
 #include "lun/queries.h"
 #include "support/target/replies.h"
 
@@ -164,6 +165,26 @@ TEST_CASE("closing a session fails its commands and leaves their buffers alone")
   array->run_to_end(gate.drain());
   CHECK(summary(reply.value_or(kGoodReply)) == "lost");
   CHECK((buffer == pattern(kMiB, 1)));
+}
+
+TEST_CASE("a member's session is ended over another path, whose own session goes on") {
+  ON_BOTH_TARGETS();
+  PathSource& paths = array->connect("a", 2);
+  const auto first = value_of(array->run(paths.open(0, SessionRole::kMember)));
+  const auto second = value_of(array->run(paths.open(1, SessionRole::kMember)));
+  REQUIRE_OK(array->run(paths.end_session(0, 1, {})));
+  CHECK(summary(array->run(first->execute(scsi::test_unit_ready()))) == "lost");
+  CHECK_FALSE(first->reaches_target());
+  CHECK(second->reaches_target());
+}
+
+TEST_CASE("a ping uses up no unit attention, and a LUN without ALUA says so") {
+  ON_BOTH_TARGETS();
+  RawSession session(*array, "a");
+  REQUIRE_OK(array->run(session.path->reset_lun(60s)));
+  CHECK(session.send(scsi::inquiry(ByteSpan(session.buffer).first(36))) == "good");
+  CHECK_FALSE(value_of(array->run(read_port_access(array->loop(), *session.path))).has_value());
+  CHECK(session.read() == "6/29/00");
 }
 
 TEST_CASE("a Lun becomes ready under a foreign reservation of any type, and can take it") {

@@ -1,6 +1,7 @@
 """The array: tgt, serving sparse files."""
 
 import errno
+import re
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,6 +99,20 @@ class Target(Service):
         rows = [row for row in map(str.split, table.splitlines()) if row and row[0].isdigit()]
         return sum(int(row[4]) for row in rows), sum(int(row[8]) for row in rows)
 
+    def sessions(self) -> dict[int, str]:
+        """The initiator's address, by the number of each session."""
+        listing = self._admin("conn", "show", "--tid=1")
+        found = re.findall(r"Session: (\d+).*?IP Address: (\S+)", listing, re.DOTALL)
+        return {int(number): address for number, address in found}
+
+    def drop_session(self, number: int) -> None:
+        """Closes its TCP connection, whatever is in flight, unless it has ended already."""
+        try:
+            self._admin("conn", "delete", "--tid=1", f"--sid={number}", "--cid=0")
+        except TestbedError:
+            if number in self.sessions():
+                raise
+
     def _answers(self) -> bool:
         self.require_running()
         show = [*self._environment, "tgtadm", "--mode=system", "--op=show"]
@@ -124,9 +139,9 @@ class Target(Service):
         self._admin("account", "bind", "--tid=1", *account)
         self._admin("account", "bind", *account)  # For discovery.
 
-    def _admin(self, mode: str, operation: str, *arguments: str) -> None:
-        run([*self._environment, "tgtadm", "--lld=iscsi", f"--mode={mode}", f"--op={operation}",
-             *arguments])
+    def _admin(self, mode: str, operation: str, *arguments: str) -> str:
+        return run([*self._environment, "tgtadm", "--lld=iscsi", f"--mode={mode}",
+                    f"--op={operation}", *arguments]).stdout
 
 
 def _create_sparse_file(file: Path, size_bytes: int) -> None:

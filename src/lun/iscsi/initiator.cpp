@@ -13,7 +13,8 @@ namespace {
 
 Task<> scan_into(EventLoop& loop, const Initiator& initiator, const Portal& portal,
                  PortalScan& scan) {
-  scan = co_await scan_portal(loop, initiator, portal, "");
+  const Cancellation never;
+  scan = co_await scan_portal(loop, initiator, portal, "", never);
 }
 
 std::vector<PortalProblem> problems_of(const PortalScan& scan, const Initiator& initiator,
@@ -26,6 +27,14 @@ std::vector<PortalProblem> problems_of(const PortalScan& scan, const Initiator& 
                                             portal, initiator.name)});
   }
   return problems;
+}
+
+// tgt ends a session's predecessor only in a login's security stage, and a predecessor with replies
+// that nobody reads holds up every LUN RESET. libiscsi skips that stage unless it has credentials.
+// It then offers "CHAP or none", and a tgt without accounts chooses none.
+Portal with_security_stage(Portal portal, const LunInfo& lun) {
+  if (!portal.chap && lun.vendor == "IET") portal.chap = Credentials{"none", "none"};
+  return portal;
 }
 
 class PortalPaths final : public PathSource {
@@ -44,14 +53,30 @@ class PortalPaths final : public PathSource {
     return initiator_.max_transfer_bytes;
   }
 
-  Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole role) override {
-    if (const std::optional<LunAddress> known = last_seen_.at(index)) {
-      Result<std::unique_ptr<ScsiPath>> path = co_await open_at(index, *known, role);
-      if (path.ok() || path.is(Errc::kUnreachable)) co_return path;
+  Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole role,
+                                               Cancellation cancellation) override {
+    const Isid isid = role == SessionRole::kMember
+                          ? member_isid(initiator_.session_seed, lun_id_, index)
+                          : probe_isid(loop_);
+    return open_as(isid, index, std::move(cancellation));
+  }
+
+  Task<Status> end_session(std::size_t index, std::size_t via, Cancellation cancellation) override {
+    const Isid isid = member_isid(initiator_.session_seed, lun_id_, index);
+    const Result<std::unique_ptr<ScsiPath>> path = co_await open_as(isid, via, cancellation);
+    co_return status_of(path);
+  }
+
+ private:
+  Task<Result<std::unique_ptr<ScsiPath>>> open_as(Isid isid, std::size_t index,
+                                                  Cancellation cancellation) {
+    if (const std::optional<FoundLun> known = last_seen_.at(index)) {
+      Result<std::unique_ptr<ScsiPath>> path = co_await open_at(isid, index, *known, cancellation);
+      if (path.ok() || path.is(Errc::kUnreachable) || cancellation.cancelled()) co_return path;
       last_seen_[index].reset();
     }
     const PortalScan scan =
-        co_await scan_portal(loop_, initiator_, initiator_.portals[index], lun_id_);
+        co_await scan_portal(loop_, initiator_, initiator_.portals[index], lun_id_, cancellation);
     if (scan.luns.empty() && !scan.problems.empty()) co_return scan.problems.front();
     if (scan.luns.empty()) {
       co_return Error{Errc::kNotFound,
@@ -59,33 +84,29 @@ class PortalPaths final : public PathSource {
                                   "map it to that name on the array",
                                   describe(index), lun_id_, initiator_.name)};
     }
-    last_seen_[index] = scan.luns.front().address;
+    last_seen_[index] = scan.luns.front();
     Result<std::unique_ptr<ScsiPath>> path =
-        co_await open_at(index, scan.luns.front().address, role);
+        co_await open_at(isid, index, scan.luns.front(), cancellation);
     co_return path;
   }
 
- private:
-  Task<Result<std::unique_ptr<ScsiPath>>> open_at(std::size_t index, LunAddress address,
-                                                  SessionRole role) {
-    const Isid isid = role == SessionRole::kMember
-                          ? member_isid(initiator_.session_seed, lun_id_, index)
-                          : probe_isid(loop_);
+  Task<Result<std::unique_ptr<ScsiPath>>> open_at(Isid isid, std::size_t index, const FoundLun& lun,
+                                                  Cancellation cancellation) {
+    const Portal portal = with_security_stage(initiator_.portals[index], lun.info);
     Result<std::shared_ptr<Session>> session =
-        co_await log_in(loop_, initiator_.name, initiator_.portals[index], address.target, isid);
+        co_await log_in(loop_, initiator_.name, portal, lun.address.target, isid, cancellation);
     if (!session.ok()) co_return session.error();
-    std::unique_ptr<ScsiPath> path = std::make_unique<LunPath>(*session, address.number);
+    std::unique_ptr<ScsiPath> path = std::make_unique<LunPath>(*session, lun.address.number);
     const SessionDeadline deadline(loop_, *path);
-    const Result<std::string> id = co_await read_lun_id(loop_, *path);
-    if (!id.ok()) co_return id.error().within(describe(index));
-    if (*id != lun_id_) co_return Error{Errc::kNotFound, "the LUN has changed its number"};
+    const Result<LunInfo> found = co_await read_lun_name(loop_, *path, lun_id_);
+    if (!found.ok()) co_return found.error().within(describe(index));
     co_return path;
   }
 
   EventLoop& loop_;
   const Initiator initiator_;
   const std::string lun_id_;
-  std::vector<std::optional<LunAddress>> last_seen_;
+  std::vector<std::optional<FoundLun>> last_seen_;
 };
 
 }  // namespace

@@ -152,12 +152,16 @@ Isid probe_isid(Loop& loop) {
 }
 
 Task<Result<std::shared_ptr<Session>>> log_in(EventLoop& loop, std::string initiator_name,
-                                              Portal portal, std::string target, Isid isid) {
+                                              Portal portal, std::string target, Isid isid,
+                                              Cancellation cancellation) {
   const LoginRequest request{std::move(initiator_name), std::move(target), isid, portal.chap,
                              portal.target_chap};
   std::string address = portal.address;
   for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
     auto session = std::make_shared<Session>(loop);
+    cancellation.on_cancel([weak = std::weak_ptr(session)] {
+      if (const auto alive = weak.lock()) alive->close({Errc::kUnreachable, "no longer wanted"});
+    });
     const Result<std::string> redirect =
         co_await try_address(loop, *session, portal.address, address, request);
     if (!redirect.ok()) co_return redirect.error();

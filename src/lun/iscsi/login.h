@@ -16,7 +16,9 @@ Isid probe_isid(Loop& loop);
 
 // Ends within a bounded time. An empty `target` opens a discovery session. kUnreachable: the portal
 // does not answer. kAccessDenied: it does not accept the credentials. kRefused: any other refusal.
+// Cancelling closes the session, then or later.
 Task<Result<std::shared_ptr<Session>>> log_in(EventLoop& loop, std::string initiator_name,
-                                              Portal portal, std::string target, Isid isid);
+                                              Portal portal, std::string target, Isid isid,
+                                              Cancellation cancellation);
 
 }  // namespace covol::iscsi

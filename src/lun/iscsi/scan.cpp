@@ -16,8 +16,13 @@ constexpr std::size_t kLunListBytes = 128 * kKiB;  // Enough for every single-le
 
 class Scanner {
  public:
-  Scanner(EventLoop& loop, const Initiator& initiator, const Portal& portal, std::string wanted_id)
-      : loop_(loop), initiator_(initiator), portal_(portal), wanted_id_(std::move(wanted_id)) {}
+  Scanner(EventLoop& loop, const Initiator& initiator, const Portal& portal, std::string wanted_id,
+          Cancellation cancellation)
+      : loop_(loop),
+        initiator_(initiator),
+        portal_(portal),
+        wanted_id_(std::move(wanted_id)),
+        cancellation_(std::move(cancellation)) {}
 
   Task<PortalScan> run() {
     Result<std::vector<std::string>> targets = co_await list_targets();
@@ -55,7 +60,7 @@ class Scanner {
   }
 
   Task<Result<std::shared_ptr<Session>>> open(const Portal& portal, const std::string& target) {
-    return log_in(loop_, initiator_.name, portal, target, probe_isid(loop_));
+    return log_in(loop_, initiator_.name, portal, target, probe_isid(loop_), cancellation_);
   }
 
   Task<> scan_target(const std::string& target) {
@@ -74,8 +79,10 @@ class Scanner {
     for (const std::uint16_t number : *numbers) {
       LunPath path(*session, number);
       const SessionDeadline deadline(loop_, path);
-      const Result<LunInfo> info =
-          co_await read_lun_info(loop_, path, wanted_id_, initiator_.max_transfer_bytes);
+      Task<Result<LunInfo>> reading =
+          wanted_id_.empty() ? read_lun_info(loop_, path, "", initiator_.max_transfer_bytes)
+                             : read_lun_name(loop_, path, wanted_id_);
+      const Result<LunInfo> info = co_await reading;
       if (info.ok()) {
         scan_.luns.push_back({*info, {portal_.address, target, number}});
       } else if (!info.is(Errc::kNotFound)) {
@@ -99,14 +106,15 @@ class Scanner {
   const Initiator& initiator_;
   const Portal& portal_;
   std::string wanted_id_;
+  Cancellation cancellation_;
   PortalScan scan_;
 };
 
 }  // namespace
 
 Task<PortalScan> scan_portal(EventLoop& loop, const Initiator& initiator, const Portal& portal,
-                             std::string wanted_id) {
-  Scanner scanner(loop, initiator, portal, std::move(wanted_id));
+                             std::string wanted_id, Cancellation cancellation) {
+  Scanner scanner(loop, initiator, portal, std::move(wanted_id), std::move(cancellation));
   PortalScan scan = co_await scanner.run();
   co_return scan;
 }

@@ -18,8 +18,9 @@ struct PortalScan {
   std::vector<Error> problems;  // Each names the portal.
 };
 
-// With a `wanted_id`, finds that LUN alone. The arguments must outlive the call.
+// With a `wanted_id`, finds that LUN alone, and does not ask for its sizes. The arguments must
+// outlive the call.
 Task<PortalScan> scan_portal(EventLoop& loop, const Initiator& initiator, const Portal& portal,
-                             std::string wanted_id);
+                             std::string wanted_id, Cancellation cancellation);
 
 }  // namespace covol::iscsi

@@ -17,10 +17,12 @@
 namespace covol::iscsi {
 namespace {
 
-// With these, an idle session to a host that has vanished ends after a minute.
-constexpr int kKeepaliveIdleSeconds = 30;
-constexpr int kKeepaliveIntervalSeconds = 10;
-constexpr int kKeepaliveProbes = 3;
+// Frequent probes keep reaches_target() current while there is nothing else to acknowledge. With
+// these, such a session to a host that has vanished ends after two minutes.
+constexpr int kKeepaliveIdleSeconds = 1;
+constexpr int kKeepaliveIntervalSeconds = 1;
+constexpr int kKeepaliveProbes = 120;
+[[maybe_unused]] constexpr std::uint32_t kUnacknowledgedLimitMs = 1200;
 
 // libiscsi's own failures have numbers that no SCSI status has.
 bool is_scsi_status(int status) { return status >= 0 && status <= UINT8_MAX; }
@@ -110,7 +112,8 @@ Session::~Session() {
 }
 
 Task<Status> Session::connect(std::string address, LoginRequest request) {
-  INVARIANT(context_ == nullptr && *self_ != nullptr);
+  INVARIANT(context_ == nullptr);
+  if (*self_ == nullptr) co_return cause_;
   context_ = iscsi_create_context(request.initiator.c_str());
   if (context_ == nullptr) co_return Error{Errc::kInvalidArgument, "the initiator has no name"};
   configure(context_, request);
@@ -174,6 +177,19 @@ Task<Status> Session::reset_lun(std::uint16_t lun, Duration limit) {
                                 answer->response)};
   }
   co_return Status{};
+}
+
+bool Session::reaches_target() const {
+  if (context_ == nullptr) return false;
+#ifdef __linux__
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (getsockopt(iscsi_get_fd(context_), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return false;
+  const bool waiting = info.tcpi_unacked > 0 || info.tcpi_probes > 0;
+  return !waiting || info.tcpi_last_ack_recv < kUnacknowledgedLimitMs;
+#else
+  return false;  // Then only the answers to pings count.
+#endif
 }
 
 void Session::close(Error cause) {

@@ -48,6 +48,7 @@ class Session {
   // As in ScsiPath.
   Task<Result<ScsiReply>> execute(std::uint16_t lun, ScsiCommand command);
   Task<Status> reset_lun(std::uint16_t lun, Duration limit);
+  [[nodiscard]] bool reaches_target() const;
   void close(Error cause);
 
  private:
@@ -111,6 +112,7 @@ class LunPath final : public ScsiPath {
     return session_->execute(lun_, command);
   }
   Task<Status> reset_lun(Duration limit) override { return session_->reset_lun(lun_, limit); }
+  [[nodiscard]] bool reaches_target() const override { return session_->reaches_target(); }
   void close() override {
     session_->close(
         {Errc::kUnreachable, "the iSCSI session was given up before the target answered"});

@@ -10,24 +10,46 @@ namespace {
 using scsi::load;
 using scsi::store;
 
-Bytes product() {
+std::uint64_t group_of(std::size_t path) { return 0x100 + path; }
+
+Bytes product(const SimTargetOptions& options) {
   Bytes data(36, std::byte{' '});
   store(data, 0, 8, 0);
   store(data, 4, 1, data.size() - 5);
-  std::ranges::copy(std::as_bytes(std::span(kSimVendor)), data.begin() + 8);
+  if (!options.ports.empty()) store(data, 5, 1, 0x10);  // Implicit ALUA.
+  std::ranges::copy(std::as_bytes(std::span(vendor_of(options))), data.begin() + 8);
   std::ranges::copy(std::as_bytes(std::span(kSimProduct)), data.begin() + 16);
   return data;
 }
 
-Bytes identification(std::string_view id) {
+Bytes identification(const SimTargetOptions& options, std::size_t path) {
+  const std::string_view id = options.id;
   INVARIANT(id.starts_with("naa."));
   const std::optional<Uuid> naa = Uuid::parse(id.substr(4));
   INVARIANT(naa.has_value());
-  Bytes data(24);
+  Bytes data(options.ports.empty() ? 24 : 32);
   store(data, 1, 1, raw(scsi::VpdPage::kIdentification));
   store(data, 2, 2, data.size() - 4);
   store(data, 4, 4, 0x01'03'00'10);  // Binary, the LUN's NAA, 16 bytes.
   std::ranges::copy(std::as_bytes(std::span(naa->bytes)), data.begin() + 8);
+  if (options.ports.empty()) return data;
+  store(data, 24, 4, 0x01'15'00'04);  // Binary, the target port's group, 4 bytes.
+  store(data, 30, 2, group_of(path));
+  return data;
+}
+
+std::optional<Bytes> port_groups(ByteView cdb, const SimTargetOptions& options) {
+  if (options.ports.empty() || load(cdb, 1, 1) != 0x0a) return std::nullopt;
+  constexpr std::array kStates = {0x0, 0x1, 0x2, 0xf, 0x3};  // In the order of PortAccess.
+  Bytes data(4 + 12 * options.ports.size());
+  store(data, 0, 4, data.size() - 4);
+  for (std::size_t path = 0; path < options.ports.size(); ++path) {
+    const ByteSpan group = ByteSpan(data).subspan(4 + 12 * path);
+    store(group, 0, 1, kStates.at(raw(options.ports[path])));
+    store(group, 2, 2, group_of(path));
+    store(group, 7, 1, 1);  // It has one port.
+    store(group, 10, 2, path + 1);
+  }
   return data;
 }
 
@@ -39,11 +61,11 @@ Bytes block_limits(const SimTargetOptions& options) {
   return data;
 }
 
-std::optional<Bytes> inquiry(ByteView cdb, const SimTargetOptions& options) {
-  if (load(cdb, 1, 1) == 0) return product();
+std::optional<Bytes> inquiry(ByteView cdb, std::size_t path, const SimTargetOptions& options) {
+  if (load(cdb, 1, 1) == 0) return product(options);
   switch (static_cast<scsi::VpdPage>(load(cdb, 2, 1))) {
     case scsi::VpdPage::kIdentification:
-      return identification(options.id);
+      return identification(options, path);
     case scsi::VpdPage::kBlockLimits:
       return block_limits(options);
   }
@@ -86,13 +108,15 @@ std::optional<Bytes> reserve_in(ByteView cdb, const Reservations& reservations) 
 
 }  // namespace
 
-std::optional<Bytes> make_report(ByteView cdb, const SimTargetOptions& options,
+std::optional<Bytes> make_report(ByteView cdb, std::size_t path, const SimTargetOptions& options,
                                  const Reservations& reservations) {
   switch (static_cast<scsi::Opcode>(load(cdb, 0, 1))) {
     case scsi::Opcode::kTestUnitReady:
       return Bytes();
     case scsi::Opcode::kInquiry:
-      return inquiry(cdb, options);
+      return inquiry(cdb, path, options);
+    case scsi::Opcode::kMaintenanceIn:
+      return port_groups(cdb, options);
     case scsi::Opcode::kReadCapacity16:
       return capacity(options);
     case scsi::Opcode::kModeSense6:

@@ -8,11 +8,14 @@
 
 namespace covol::test {
 
-inline constexpr std::string_view kSimVendor = "COVOL";
 inline constexpr std::string_view kSimProduct = "SIMULATED-DISK";
 
+inline std::string_view vendor_of(const SimTargetOptions& options) {
+  return options.like_lio ? "LIO-ORG" : "COVOL";
+}
+
 // Nothing for a command, page or action that is unknown.
-std::optional<Bytes> make_report(ByteView cdb, const SimTargetOptions& options,
+std::optional<Bytes> make_report(ByteView cdb, std::size_t path, const SimTargetOptions& options,
                                  const Reservations& reservations);
 
 }  // namespace covol::test

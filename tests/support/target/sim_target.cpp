@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "lun/split.h"
 #include "support/target/reports.h"
@@ -12,6 +13,8 @@
 
 namespace covol::test {
 namespace {
+
+using namespace std::chrono_literals;
 
 Error session_lost() { return {Errc::kUnreachable, "the session was lost"}; }
 
@@ -29,8 +32,8 @@ class Wire : public std::enable_shared_from_this<Wire> {
   Wire& operator=(const Wire&) = delete;
   ~Wire() { core_->log_out(session_); }
 
-  bool log_in(std::string initiator) {
-    const auto session = core_->log_in(std::move(initiator), [this] { close(); });
+  bool log_in(std::string initiator, std::optional<std::size_t> member) {
+    const auto session = core_->log_in({std::move(initiator), path_, member}, [this] { close(); });
     session_ = session.value_or(SessionId{});
     return session.has_value();
   }
@@ -43,10 +46,27 @@ class Wire : public std::enable_shared_from_this<Wire> {
     for (const auto& [tag, pending] : std::exchange(pending_, {})) pending.set(session_lost());
   }
 
-  void hold() { holding_ = true; }
-  void release() {
-    holding_ = false;
+  // Nothing is delivered while there is any obstacle, in either direction; but a hold lets replies
+  // through.
+  enum class Obstacle : std::uint8_t { kHold, kSilence, kFreeze };
+
+  void block(Obstacle obstacle) {
+    obstacles_.insert(obstacle);
+    if (obstacle == Obstacle::kSilence) ++silences_;
+  }
+  void unblock(Obstacle obstacle) {
+    obstacles_.erase(obstacle);
     for (auto& deliver : std::exchange(held_, {})) transmit(std::move(deliver));
+    for (auto& deliver : std::exchange(held_replies_, {})) reply(std::move(deliver));
+  }
+  void end_silence_after(Duration delay) {
+    core_->loop.start_timer(delay, [self = shared_from_this(), silences = silences_] {
+      if (self->silences_ == silences) self->unblock(Obstacle::kSilence);
+    });
+  }
+  [[nodiscard]] bool reaches_target() const {
+    return !closed_ && !obstacles_.contains(Obstacle::kHold) &&
+           !obstacles_.contains(Obstacle::kSilence);
   }
 
   Pending send(const ScsiCommand& command) {
@@ -84,7 +104,7 @@ class Wire : public std::enable_shared_from_this<Wire> {
 
   // In order, as on a TCP connection.
   void transmit(std::function<void(Wire&)> deliver) {
-    if (holding_) {
+    if (!obstacles_.empty()) {
       held_.push_back(std::move(deliver));
       return;
     }
@@ -94,14 +114,20 @@ class Wire : public std::enable_shared_from_this<Wire> {
                      [self = shared_from_this(), call = std::move(deliver)] { call(*self); });
   }
 
+  void reply(std::function<void(Wire&)> deliver) {
+    if (obstacles_.contains(Obstacle::kSilence) || obstacles_.contains(Obstacle::kFreeze)) {
+      held_replies_.push_back(std::move(deliver));
+      return;
+    }
+    core_->loop.start_timer(
+        core_->leg(), [self = shared_from_this(), call = std::move(deliver)] { call(*self); });
+  }
+
   TargetCore::Answer answerer(std::uint64_t tag) {
     return [self = shared_from_this(), tag](ScsiReply reply, Bytes data_in) {
-      self->core_->loop.start_timer(
-          self->core_->leg(), [self, tag, arrival = Arrival{reply, std::move(data_in)}]() mutable {
-            if (const auto entry = self->pending_.extract(tag)) {
-              entry.mapped().set(std::move(arrival));
-            }
-          });
+      self->reply([tag, arrival = Arrival{reply, std::move(data_in)}](Wire& wire) mutable {
+        if (const auto entry = wire.pending_.extract(tag)) entry.mapped().set(std::move(arrival));
+      });
     };
   }
 
@@ -109,8 +135,10 @@ class Wire : public std::enable_shared_from_this<Wire> {
   std::size_t path_;
   SessionId session_{};
   bool closed_ = false;
-  bool holding_ = false;
+  std::set<Obstacle> obstacles_;
+  std::uint64_t silences_ = 0;
   std::vector<std::function<void(Wire&)>> held_;
+  std::vector<std::function<void(Wire&)>> held_replies_;
   TimePoint last_arrival_{};
   std::map<std::uint64_t, Pending> pending_;
   std::uint64_t tags_ = 0;
@@ -140,6 +168,7 @@ class SimPath final : public ScsiPath {
     co_return status_of(*arrival);
   }
 
+  [[nodiscard]] bool reaches_target() const override { return wire_->reaches_target(); }
   void close() override { wire_->close(); }
 
  private:
@@ -149,24 +178,22 @@ class SimPath final : public ScsiPath {
 class Initiator final : public SimInitiator {
  public:
   Initiator(std::shared_ptr<TargetCore> core, std::string name, std::size_t path_count)
-      : core_(std::move(core)), name_(std::move(name)), cut_(path_count) {}
+      : core_(std::move(core)), name_(std::move(name)), links_(path_count) {}
 
-  [[nodiscard]] std::size_t path_count() const override { return cut_.size(); }
+  [[nodiscard]] std::size_t path_count() const override { return links_.size(); }
   [[nodiscard]] std::string describe(std::size_t index) const override {
     return fmt::format("portal{}", index + 1);
   }
 
-  // As with tgt and no CHAP, a member's login leaves its predecessor alive.
-  Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole /*role*/) override {
-    co_await sleep(core_->loop, 4 * core_->leg());
-    auto wire = std::make_shared<Wire>(core_, index);
-    if (severed_ || cut_.at(index) || !wire->log_in(name_)) {
-      co_return Error{Errc::kUnreachable, "cannot connect to " + describe(index)};
-    }
-    std::erase_if(wires_, [](const std::weak_ptr<Wire>& old) { return old.expired(); });
-    wires_.push_back(wire);
-    std::unique_ptr<ScsiPath> path = std::make_unique<SimPath>(std::move(wire));
-    co_return path;
+  Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole role,
+                                               Cancellation cancellation) override {
+    const auto member = role == SessionRole::kMember ? std::optional(index) : std::nullopt;
+    return open_as(member, index, std::move(cancellation));
+  }
+
+  Task<Status> end_session(std::size_t index, std::size_t via, Cancellation cancellation) override {
+    const Result<std::unique_ptr<ScsiPath>> path = co_await open_as(index, via, cancellation);
+    co_return status_of(path);
   }
 
   void sever() override {
@@ -179,7 +206,7 @@ class Initiator final : public SimInitiator {
   }
 
   void set_cut(std::size_t path, bool cut) override {
-    cut_.at(path) = cut;
+    links_.at(path).cut = cut;
     for (const auto& wire : wires()) {
       if (cut && wire->path() == path) wire->close();
     }
@@ -187,16 +214,79 @@ class Initiator final : public SimInitiator {
 
   void hold() override {
     for (const auto& wire : wires()) {
-      wire->hold();
+      wire->block(Wire::Obstacle::kHold);
       held_.push_back(wire);
     }
   }
 
   void release() override {
-    for (const auto& wire : std::exchange(held_, {})) wire->release();
+    for (const auto& wire : std::exchange(held_, {})) wire->unblock(Wire::Obstacle::kHold);
   }
 
+  void set_silent(std::size_t path, bool silent) override {
+    std::optional<TimePoint>& since = links_.at(path).silent_since;
+    if (silent == since.has_value()) return;
+    SimLoop& loop = core_->loop;
+    const Duration lasted = loop.now() - since.value_or(loop.now());
+    since = silent ? std::optional(loop.now()) : std::nullopt;
+    for (const auto& wire : wires()) {
+      if (wire->path() != path) continue;
+      if (silent) {
+        wire->block(Wire::Obstacle::kSilence);
+        links_[path].blocked.push_back(wire);
+      } else {
+        wire->end_silence_after(loop.between(0s, std::min<Duration>(lasted, 120s)));
+      }
+    }
+    if (!silent) links_[path].blocked.clear();
+  }
+
+  void set_frozen(std::size_t path, bool frozen) override {
+    links_.at(path).frozen = frozen;
+    for (const auto& wire : wires()) {
+      if (wire->path() != path) continue;
+      if (frozen) {
+        wire->block(Wire::Obstacle::kFreeze);
+        links_[path].blocked.push_back(wire);
+      } else {
+        wire->unblock(Wire::Obstacle::kFreeze);
+      }
+    }
+  }
+
+  void refuse_logins(bool refuse) override { refusing_ = refuse; }
+
  private:
+  struct Link {
+    bool cut = false;
+    bool frozen = false;
+    std::optional<TimePoint> silent_since;
+    std::vector<std::shared_ptr<Wire>> blocked;  // Kept, for what they have yet to deliver.
+  };
+
+  Task<Result<std::unique_ptr<ScsiPath>>> open_as(std::optional<std::size_t> member,
+                                                  std::size_t index, Cancellation cancellation) {
+    const Link& link = links_.at(index);
+    const bool unanswered = link.frozen || link.silent_since;
+    const Future<bool> cancelled(core_->loop);
+    cancellation.on_cancel([cancelled] { cancelled.set(true); });
+    const Duration delay = unanswered ? Duration(5s) : 4 * core_->leg();
+    co_await cancelled.get_within(delay);
+    const bool fails = unanswered || link.frozen || link.silent_since || link.cut || severed_ ||
+                       refusing_ || cancellation.cancelled();
+    auto wire = std::make_shared<Wire>(core_, index);
+    if (fails || !wire->log_in(name_, member)) {
+      co_return Error{Errc::kUnreachable, "cannot connect to " + describe(index)};
+    }
+    cancellation.on_cancel([weak = std::weak_ptr(wire)] {
+      if (const auto alive = weak.lock()) alive->close();
+    });
+    std::erase_if(wires_, [](const std::weak_ptr<Wire>& old) { return old.expired(); });
+    wires_.push_back(wire);
+    std::unique_ptr<ScsiPath> path = std::make_unique<SimPath>(std::move(wire));
+    co_return path;
+  }
+
   [[nodiscard]] std::vector<std::shared_ptr<Wire>> wires() const {
     std::vector<std::shared_ptr<Wire>> alive;
     for (const std::weak_ptr<Wire>& wire : wires_) {
@@ -207,7 +297,8 @@ class Initiator final : public SimInitiator {
 
   std::shared_ptr<TargetCore> core_;
   std::string name_;
-  std::vector<bool> cut_;
+  std::vector<Link> links_;
+  bool refusing_ = false;
   bool severed_ = false;
   std::vector<std::weak_ptr<Wire>> wires_;
   std::vector<std::shared_ptr<Wire>> held_;
@@ -228,7 +319,7 @@ LunInfo SimTarget::info() const {
   const SimTargetOptions& options = core_->options;
   const std::uint32_t limit = options.max_transfer_bytes;
   return {.id = options.id,
-          .vendor = std::string(kSimVendor),
+          .vendor = std::string(vendor_of(options)),
           .product = std::string(kSimProduct),
           .size_bytes = options.size_bytes,
           .sector_bytes = options.sector_bytes,
@@ -244,6 +335,10 @@ void SimTarget::before_each_write(std::function<void(const SimWrite&)> hook) {
 }
 
 void SimTarget::set_write_delay(Duration delay) { core_->write_delay = delay; }
+
+void SimTarget::set_port(std::size_t path, PortAccess access, bool announce) {
+  core_->set_port(path, access, announce);
+}
 
 void SimTarget::intercept(std::function<std::optional<ScsiReply>(const ScsiCommand&)> hook) {
   core_->intercept_hook = std::move(hook);

@@ -7,11 +7,13 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "lun/alua.h"
 #include "lun/lun_info.h"
 #include "lun/path.h"
 #include "support/loop/sim_loop.h"
@@ -24,6 +26,12 @@ struct SimTargetOptions {
   bool volatile_cache = true;
   std::uint32_t max_transfer_bytes = 0;  // Advertised and enforced; zero for no limit.
   std::string id = "naa.60000000000000000e00000000010001";  // "naa." and 32 hexadecimal digits.
+  // A member's login ends its predecessor. By default it does not, which is the harder case.
+  bool login_ends_predecessor = false;
+  // Names LIO as its vendor, and lets every session of an initiator write while one is registered.
+  bool like_lio = false;
+  // ALUA, with a port group for each path. Empty for none.
+  std::vector<PortAccess> ports;
 };
 
 struct SimCounters {
@@ -32,6 +40,7 @@ struct SimCounters {
   std::uint64_t flushes = 0;
   std::uint64_t resets = 0;
   std::uint64_t logins = 0;
+  std::map<std::size_t, std::uint64_t> io_by_path;  // Reads, writes and flushes, refused or not.
 };
 
 struct SimWrite {
@@ -52,6 +61,13 @@ class SimInitiator : public PathSource {
   // What its present sessions send from now on is held up in the network, until release().
   virtual void hold() = 0;
   virtual void release() = 0;
+  // While a path is silent, the network drops its packets and logins time out. As with TCP, a
+  // session tries again ever more rarely, and what it has sent may arrive even after it is closed.
+  virtual void set_silent(std::size_t path, bool silent) = 0;
+  // While a path is frozen, its packets reach the target's host, but are not read.
+  virtual void set_frozen(std::size_t path, bool frozen) = 0;
+  // Its sessions go on, but no more logins are accepted.
+  virtual void refuse_logins(bool refuse) = 0;
 };
 
 class TargetCore;
@@ -77,6 +93,8 @@ class SimTarget {
   void before_each_write(std::function<void(const SimWrite&)> hook);
   // Slow storage: writes that arrive from now on take this much longer to land.
   void set_write_delay(Duration delay);
+  // With ALUA. Unless it is told not to, the target announces the change by a unit attention.
+  void set_port(std::size_t path, PortAccess access, bool announce = true);
   // A reply from the hook takes the place of carrying the command out.
   void intercept(std::function<std::optional<ScsiReply>(const ScsiCommand&)> hook);
 

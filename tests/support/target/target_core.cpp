@@ -1,5 +1,7 @@
 #include "support/target/target_core.h"
 
+#include <algorithm>
+
 #include "base/checksum.h"
 #include "support/target/replies.h"
 #include "support/target/reports.h"
@@ -9,13 +11,45 @@ namespace covol::test {
 using scsi::Opcode;
 using namespace std::chrono_literals;
 
+namespace {
+
+bool is_io(Opcode opcode) {
+  return opcode == Opcode::kRead16 || opcode == Opcode::kWrite16 ||
+         opcode == Opcode::kSynchronizeCache10;
+}
+
+// A port that is not active takes only the commands that SPC-4 demands of its state.
+std::optional<ScsiReply> refusal_by_port(PortAccess access, Opcode opcode) {
+  if (carries_io(access) || opcode == Opcode::kInquiry || opcode == Opcode::kMaintenanceIn) {
+    return std::nullopt;
+  }
+  if (access != PortAccess::kStandby) {
+    const bool transitioning = access == PortAccess::kTransitioning;
+    return check_condition(scsi::kSenseNotReady, 0x04, transitioning ? 0x0a : 0x0c);
+  }
+  if (opcode == Opcode::kPersistentReserveIn || opcode == Opcode::kPersistentReserveOut ||
+      opcode == Opcode::kModeSense6) {
+    return std::nullopt;
+  }
+  return check_condition(scsi::kSenseNotReady, 0x04, 0x0b);
+}
+
+}  // namespace
+
 TargetCore::TargetCore(SimLoop& sim_loop, SimTargetOptions target_options)
     : loop(sim_loop), options(std::move(target_options)), medium(loop, options.sector_bytes) {}
 
-std::optional<SessionId> TargetCore::log_in(std::string initiator, std::function<void()> dropped) {
+std::optional<SessionId> TargetCore::log_in(Login login, std::function<void()> dropped) {
   if (!powered) return std::nullopt;
+  std::erase_if(sessions_, [&](const auto& entry) {
+    const Login& old = entry.second.login;
+    const bool replaced = login.member && old.member == login.member &&
+                          old.initiator == login.initiator && options.login_ends_predecessor;
+    if (replaced) entry.second.dropped();
+    return replaced;
+  });
   const SessionId id{++counters.logins};
-  sessions_[id] = {std::move(initiator), std::move(dropped), {kResetReply}};
+  sessions_[id] = {std::move(login), std::move(dropped), {kResetReply}};
   return id;
 }
 
@@ -26,17 +60,18 @@ void TargetCore::receive(SessionId session, const ScsiCommand& command, Bytes da
   if (!sessions_.contains(session)) return;
   const ByteView cdb = std::as_bytes(std::span(command.cdb));
   trace(session, cdb, data_out);
+  const auto opcode = static_cast<Opcode>(command.cdb[0]);
+  const std::size_t path = sessions_.at(session).login.path;
+  if (is_io(opcode)) ++counters.io_by_path[path];
   if (const std::optional<ScsiReply> refusal = refuse(session, command)) {
     answer(*refusal, {});
     return;
   }
-  const auto opcode = static_cast<Opcode>(command.cdb[0]);
-  if (opcode == Opcode::kRead16 || opcode == Opcode::kWrite16 ||
-      opcode == Opcode::kSynchronizeCache10) {
+  if (is_io(opcode)) {
     start_job(session, cdb, std::move(data_out), std::move(answer));
   } else if (opcode == Opcode::kPersistentReserveOut) {
     answer(change_reservations(session, cdb, data_out), {});
-  } else if (std::optional<Bytes> report = make_report(cdb, options, reservations)) {
+  } else if (std::optional<Bytes> report = make_report(cdb, path, options, reservations)) {
     answer(kGoodReply, std::move(*report));
   } else {
     const bool known = opcode == Opcode::kInquiry || opcode == Opcode::kPersistentReserveIn;
@@ -65,6 +100,14 @@ void TargetCore::power_cut() {
   for (const auto& [id, session] : std::exchange(sessions_, {})) session.dropped();
 }
 
+void TargetCore::set_port(std::size_t path, PortAccess access, bool announce) {
+  options.ports.at(path) = access;
+  if (!announce) return;
+  for (auto& [id, session] : sessions_) {
+    session.attentions.push_back(check_condition(scsi::kSenseUnitAttention, 0x2a, 0x06));
+  }
+}
+
 Duration TargetCore::leg() {
   return loop.one_in(32) ? loop.between(0us, 2ms) : loop.between(10us, 150us);
 }
@@ -82,11 +125,23 @@ std::optional<ScsiReply> TargetCore::refuse(SessionId session, const ScsiCommand
     attentions.pop_front();
     return attention;
   }
+  if (!options.ports.empty()) {
+    const PortAccess access = options.ports.at(sessions_.at(session).login.path);
+    if (const std::optional<ScsiReply> refusal = refusal_by_port(access, opcode)) return refusal;
+  }
   const bool needs_write_access = opcode == Opcode::kWrite16 || opcode == Opcode::kModeSense6 ||
                                   opcode == Opcode::kSynchronizeCache10;
-  if (needs_write_access && !reservations.may_write(session)) return kConflictReply;
+  if (needs_write_access && !may_write(session)) return kConflictReply;
   if (opcode == Opcode::kRead16 && !reservations.may_read(session)) return kConflictReply;
   return intercept_hook ? intercept_hook(command) : std::nullopt;
+}
+
+bool TargetCore::may_write(SessionId session) const {
+  if (!options.like_lio) return reservations.may_write(session);
+  return std::ranges::any_of(sessions_, [&](const auto& entry) {
+    return entry.second.login.initiator == sessions_.at(session).login.initiator &&
+           reservations.may_write(entry.first);
+  });
 }
 
 ScsiReply TargetCore::change_reservations(SessionId session, ByteView cdb, ByteView parameters) {
@@ -103,7 +158,7 @@ ScsiReply TargetCore::change_reservations(SessionId session, ByteView cdb, ByteV
 
 void TargetCore::start_job(SessionId session, ByteView cdb, Bytes data_out, Answer answer) {
   Job job{.opcode = raw(cdb[0]),
-          .initiator = sessions_.at(session).initiator,
+          .initiator = sessions_.at(session).login.initiator,
           .data_out = std::move(data_out),
           .writes_before = medium.writes_so_far(),
           .answer = std::move(answer)};

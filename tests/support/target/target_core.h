@@ -16,21 +16,28 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
  public:
   using Answer = std::function<void(ScsiReply reply, Bytes data_in)>;
 
+  struct Login {
+    std::string initiator;
+    std::size_t path = 0;
+    std::optional<std::size_t> member;  // The path whose identity it has; nothing for a probe.
+  };
+
   TargetCore(SimLoop& sim_loop, SimTargetOptions target_options);
 
   // `dropped` is called if the target ends the session. Nothing while the power is off.
-  std::optional<SessionId> log_in(std::string initiator, std::function<void()> dropped);
+  std::optional<SessionId> log_in(Login login, std::function<void()> dropped);
   void log_out(SessionId session);
   // `command` has no buffers. After a power cut, these two never answer.
   void receive(SessionId session, const ScsiCommand& command, Bytes data_out, Answer answer);
   void reset_lun(SessionId session, std::function<void()> answer);
   void power_cut();
+  void set_port(std::size_t path, PortAccess access, bool announce);
 
   // How long one leg of a command's way takes.
   Duration leg();
 
   SimLoop& loop;
-  const SimTargetOptions options;
+  SimTargetOptions options;
   Medium medium;
   Reservations reservations;
   SimCounters counters;
@@ -42,7 +49,7 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
 
  private:
   struct Session {
-    std::string initiator;
+    Login login;
     std::function<void()> dropped;
     std::deque<ScsiReply> attentions;
   };
@@ -66,6 +73,7 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
 
   void trace(SessionId session, ByteView cdb, ByteView data_out);
   std::optional<ScsiReply> refuse(SessionId session, const ScsiCommand& command);
+  [[nodiscard]] bool may_write(SessionId session) const;
   ScsiReply change_reservations(SessionId session, ByteView cdb, ByteView parameters);
   void start_job(SessionId session, ByteView cdb, Bytes data_out, Answer answer);
   void finish_job(std::uint64_t number);

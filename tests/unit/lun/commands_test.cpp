@@ -156,7 +156,7 @@ TEST_CASE("a silent target holds up neither unregistering, stopping nor a probe"
   rig.start_holder(kKeyB);
   auto& node = rig.start(kKeyA);
   const auto probe = value_of(rig.loop.run(LunProbe::open(rig.loop, *node.paths, "")));
-  node.paths->hold();
+  node.paths->set_frozen(0, true);
   CHECK(rig.loop.run(probe->keys()).is(Errc::kUnreachable));
 
   for (std::uint64_t n = 0; n < 100; ++n) rig.spawn(node.write(offset_of_block(n), kData));

@@ -25,6 +25,10 @@ struct LunRig {
       return write_bytes(lun, offset, std::move(data), guard);
     }
 
+    [[nodiscard]] PathCondition condition(std::size_t path) const {
+      return lun.paths().at(path).condition;
+    }
+
     std::unique_ptr<SimInitiator> paths;
     Lun lun;
     ManualGuard guard;
@@ -62,6 +66,21 @@ struct LunRig {
   Status finish(const std::optional<Status>& outcome) {
     REQUIRE(loop.run_until([&] { return outcome.has_value(); }));
     return outcome.value_or(Status{});
+  }
+
+  // Side by side, to the first blocks.
+  void write_many(Node& node, std::uint64_t count) {
+    std::vector<Task<Status>> writes;
+    for (std::uint64_t n = 0; n < count; ++n) {
+      writes.push_back(node.write(offset_of_block(n), Bytes(kBlockBytes)));
+    }
+    const Status status = finish(spawn(run_all(loop, std::move(writes))));
+    REQUIRE_OK(status);
+  }
+
+  [[nodiscard]] std::uint64_t io_on(std::size_t path) const {
+    const auto& counts = target.counters().io_by_path;
+    return counts.contains(path) ? counts.at(path) : 0;
   }
 
   // The next `times` commands of this kind get `reply` instead of being carried out.
