@@ -9,6 +9,7 @@ target_compile_definitions(config_tests PRIVATE COVOL_SOURCE_DIR="${PROJECT_SOUR
 covol_test(lun unit/lun unit covol_sim_target)
 covol_test(target contract contract covol_iscsi covol_sim_target)
 covol_test(survey unit/survey unit covol_tools covol_sim_loop)
+covol_test(validate unit/validate unit covol_tools covol_sim_target)
 covol_test(security unit/security unit covol_security)
 covol_test(cluster unit/cluster unit covol_cluster covol_sim_loop)
 covol_test(rpc unit/rpc unit covol_rpc covol_rpc_client)

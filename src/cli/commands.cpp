@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "cli/render.h"
+#include "cli/without_daemon.h"
 #include "platform/files.h"
 #include "rpc/client/admin_client.h"
 #include "security/token.h"
@@ -56,6 +57,34 @@ Status check_is_text(const std::string& word) {
                            printable(word))};
 }
 
+template <typename Response>
+Result<std::string> present(const Invocation& invocation, const Response& response) {
+  if (invocation.json) return to_json(response);
+  return render(response);
+}
+
+Result<Output> output_of(const Result<std::string>& text, Status verdict = {}) {
+  if (!text.ok()) return text.error();
+  return Output{*text, std::move(verdict)};
+}
+
+pb::ClearReservationRequest clear_request(const Invocation& invocation) {
+  pb::ClearReservationRequest request;
+  request.set_lun(invocation.operand);
+  request.set_force(invocation.force);
+  request.set_dry_run(invocation.dry_run);
+  return request;
+}
+
+Status verdict_of(const pb::ValidateLunResponse& response) {
+  if (response.passed()) return {};
+  for (const pb::ValidationCheck& check : response.checks()) {
+    if (check.result() != pb::CHECK_RESULT_FAILED) continue;
+    return Error{Errc::kRefused, "the array failed validation: " + check.detail()};
+  }
+  return Error{Errc::kRefused, "some checks could not be tried; follow the advice, and try again"};
+}
+
 class Runner {
  public:
   Runner(const Invocation& invocation, rpc::AdminClient& client)
@@ -81,6 +110,10 @@ class Runner {
         return ask<pb::ListLunsResponse>("ListLuns", pb::ListLunsRequest());
       case Command::kLunKeys:
         return lun_keys();
+      case Command::kLunValidate:
+        return validate_lun();
+      case Command::kLunClearReservation:
+        return ask<pb::ClearReservationResponse>("ClearReservation", clear_request(invocation_));
       case Command::kVolumeCreate:
         return create_volume();
       case Command::kVolumeList:
@@ -93,11 +126,12 @@ class Runner {
     return Error{Errc::kUnsupported, "unknown command"};
   }
 
+  [[nodiscard]] const Status& verdict() const { return verdict_; }
+
  private:
   template <typename Response>
   [[nodiscard]] Result<std::string> show(const Response& response) const {
-    if (invocation_.json) return to_json(response);
-    return render(response);
+    return present(invocation_, response);
   }
 
   template <typename Response>
@@ -151,6 +185,16 @@ class Runner {
     return ask<pb::GetLunKeysResponse>("GetLunKeys", request);
   }
 
+  Result<std::string> validate_lun() {
+    pb::ValidateLunRequest request;
+    request.set_lun(invocation_.operand);
+    pb::ValidateLunResponse response;
+    const Status called = client_.call("ValidateLun", request, response);
+    if (!called.ok()) return called.error();
+    verdict_ = verdict_of(response);
+    return show(response);
+  }
+
   Result<std::string> create_volume() {
     pb::CreateVolumeRequest request;
     request.set_name(invocation_.operand);
@@ -182,20 +226,33 @@ class Runner {
 
   const Invocation& invocation_;
   rpc::AdminClient& client_;
+  Status verdict_;
 };
 
 }  // namespace
 
-Result<std::string> run(const Invocation& invocation) {
-  if (invocation.command == Command::kPrint) return invocation.text;
+Result<Output> run(const Invocation& invocation) {
+  if (invocation.command == Command::kPrint) return output_of(invocation.text);
   if (invocation.command != Command::kFileMap && invocation.command != Command::kClusterJoin) {
     for (const std::string& word : {invocation.operand, invocation.lun}) {
       if (Status valid = check_is_text(word); !valid.ok()) return valid.error();
     }
   }
+  if (!invocation.config_file.empty()) {
+    const Result<pb::ClearReservationResponse> cleared =
+        clear_without_daemon(invocation.config_file, clear_request(invocation));
+    if (!cleared.ok()) return cleared.error();
+    return output_of(present(invocation, *cleared));
+  }
   const Result<std::unique_ptr<rpc::AdminClient>> client = connect(invocation);
+  if (client.is(Errc::kUnreachable) && invocation.command == Command::kLunClearReservation) {
+    return Error{Errc::kUnreachable,
+                 client.error().message + "; to do without it, add --config and its file"};
+  }
   if (!client.ok()) return client.error();
-  return Runner(invocation, **client).run();
+  Runner runner(invocation, **client);
+  const Result<std::string> text = runner.run();
+  return output_of(text, runner.verdict());
 }
 
 }  // namespace covol::cli

@@ -6,7 +6,12 @@
 
 namespace covol::cli {
 
-// Carries the command out, and returns what belongs on standard output.
-Result<std::string> run(const Invocation& invocation);
+struct Output {
+  std::string text;  // For standard output.
+  Status verdict;    // A command may have a report to show, and fail all the same.
+};
+
+// Carries the command out.
+Result<Output> run(const Invocation& invocation);
 
 }  // namespace covol::cli

@@ -60,6 +60,9 @@ class Parser {
     if (result_.server.empty() != result_.credentials_file.empty()) {
       return wrong_usage("--server and --credentials go together");
     }
+    if (!result_.server.empty() && !result_.config_file.empty()) {
+      return wrong_usage("--config works on this host, so it does not go with --server");
+    }
     result_.server = with_port(result_.server);
     return result_;
   }
@@ -100,6 +103,18 @@ class Parser {
     add_verb(noun, "list", Command::kLunList, "List the LUNs and what they hold");
     add_operand(add_verb(noun, "keys", Command::kLunKeys, "Show a LUN's keys and reservation"),
                 "LUN", "An id from 'covol lun list'");
+    add_operand(add_verb(noun, "validate", Command::kLunValidate,
+                         "Prove on a blank LUN that its array really fences"),
+                "LUN", "An id from 'covol lun list'");
+    CLI::App& clear = add_verb(noun, "clear-reservation", Command::kLunClearReservation,
+                               "Remove the keys and the reservation of a LUN that no node uses");
+    add_operand(clear, "LUN", "An id from 'covol lun list'");
+    clear.add_flag("--force", result_.force, "Also remove keys that are not of this cluster");
+    clear.add_flag("--dry-run", result_.dry_run, "Only show what would be removed");
+    clear
+        .add_option("--config", result_.config_file,
+                    "Do without covold: use the portals in its configuration file")
+        ->type_name("FILE");
   }
 
   void add_volume_verbs(CLI::App& noun) {

@@ -20,6 +20,8 @@ enum class Command : std::uint8_t {
   kNodeList,
   kLunList,
   kLunKeys,
+  kLunValidate,
+  kLunClearReservation,
   kVolumeCreate,
   kVolumeList,
   kVolumeState,
@@ -38,8 +40,10 @@ struct Invocation {
   std::string operand;  // The name, token, LUN or path after the verb.
   std::string lun;
   std::string output_file;
+  std::string config_file;  // If set, no daemon is called.
   std::optional<Duration> expires;
   bool force = false;
+  bool dry_run = false;
 };
 
 // `words` are without the program's name. An error is wrong usage.

@@ -18,8 +18,9 @@ int fail(std::string_view message, int status) {
 int main(int argc, char** argv) {
   const auto invocation = covol::cli::parse_command_line({argv + 1, argv + argc});
   if (!invocation.ok()) return fail(invocation.error().message, kWrongUsage);
-  const covol::Result<std::string> output = covol::cli::run(*invocation);
+  const covol::Result<covol::cli::Output> output = covol::cli::run(*invocation);
   if (!output.ok()) return fail(output.error().message, kFailure);
-  std::cout << *output << std::flush;
-  return std::cout ? 0 : fail("cannot write to standard output", kFailure);
+  std::cout << output->text << std::flush;
+  if (!std::cout) return fail("cannot write to standard output", kFailure);
+  return output->verdict.ok() ? 0 : fail(output->verdict.error().message, kFailure);
 }

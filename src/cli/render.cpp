@@ -84,6 +84,31 @@ std::vector<std::string> problems_of(const Repeated<pb::Node>& nodes) {
   return problems;
 }
 
+template <typename Reply>
+std::string key_report(const Reply& reply) {
+  const auto whose = [](const std::string& node) { return node.empty() ? "(foreign)" : node; };
+  Table table({"KEY", "NODE", "REGISTRATIONS"});
+  for (const pb::RegisteredKey& key : reply.keys()) {
+    table.add({key.key(), whose(key.node()), std::to_string(key.registrations())});
+  }
+  const std::string keys = reply.keys().empty() ? "No keys are registered.\n" : table.render();
+  if (!reply.has_reservation()) return keys + "\nThere is no reservation.\n";
+  const pb::Reservation& held = reply.reservation();
+  return fmt::format("{}\nReservation of type {}, held by {} {}\n", keys, held.type(),
+                     printable(held.key()), printable(whose(held.node())));
+}
+
+std::string_view name_of(pb::CheckResult result) {
+  if (result == pb::CHECK_RESULT_PASSED) return "passed";
+  return result == pb::CHECK_RESULT_FAILED ? "FAILED" : "skipped";
+}
+
+std::string_view name_of(pb::UnmapFencing unmap) {
+  if (unmap == pb::UNMAP_FENCING_FENCED) return "stopped by the fence";
+  if (unmap == pb::UNMAP_FENCING_NOT_FENCED) return "gets past the fence";
+  return unmap == pb::UNMAP_FENCING_UNSUPPORTED ? "not supported" : "not tried";
+}
+
 }  // namespace
 
 Result<std::string> to_json(const google::protobuf::Message& reply) {
@@ -165,17 +190,34 @@ std::string render(const pb::ListLunsResponse& reply) {
   return luns + problem_list({reply.problems().begin(), reply.problems().end()});
 }
 
-std::string render(const pb::GetLunKeysResponse& reply) {
-  const auto whose = [](const std::string& node) { return node.empty() ? "(foreign)" : node; };
-  Table table({"KEY", "NODE", "REGISTRATIONS"});
-  for (const pb::RegisteredKey& key : reply.keys()) {
-    table.add({key.key(), whose(key.node()), std::to_string(key.registrations())});
+std::string render(const pb::GetLunKeysResponse& reply) { return key_report(reply); }
+
+std::string render(const pb::ValidateLunResponse& reply) {
+  Table table({"CHECK", "RESULT", "DETAIL"});
+  for (const pb::ValidationCheck& check : reply.checks()) {
+    table.add({check.name(), std::string(name_of(check.result())), check.detail()});
   }
-  const std::string keys = reply.keys().empty() ? "No keys are registered.\n" : table.render();
-  if (!reply.has_reservation()) return keys + "\nThere is no reservation.\n";
-  const pb::Reservation& held = reply.reservation();
-  return fmt::format("{}\nReservation of type {}, held by {} {}\n", keys, held.type(),
-                     printable(held.key()), printable(whose(held.node())));
+  std::string text = fmt::format("LUN {} ({} {}), through {}\n\n{}\n", printable(reply.lun()),
+                                 printable(reply.vendor()), printable(reply.product()),
+                                 printable(joined(reply.paths(), ", ")), table.render());
+  text += fmt::format("Barrier:      {}{}; {}\n", printable(reply.barrier().method()),
+                      reply.barrier().weak() ? ", weak" : "", printable(reply.barrier().detail()));
+  text += fmt::format("UNMAP:        {}\n", name_of(reply.unmap()));
+  text += fmt::format("Write cache:  {}\n", reply.volatile_cache() ? "volatile" : "off");
+  text += fmt::format("Limits:       {}, in sectors of {} bytes; {} in one command\n",
+                      format_size(reply.size_bytes()), reply.sector_bytes(),
+                      format_size(reply.max_transfer_bytes()));
+  if (!reply.advice().empty()) text += "\nAdvice:\n";
+  for (const std::string& advice : reply.advice()) text += fmt::format("  {}\n", printable(advice));
+  return text + (reply.passed() ? "\nThe array passed.\n" : "");
+}
+
+std::string render(const pb::ClearReservationResponse& reply) {
+  if (reply.keys().empty() && !reply.has_reservation()) {
+    return "The LUN has no keys and no reservation.\n";
+  }
+  return fmt::format("{}:\n\n{}", reply.dry_run() ? "This would be removed" : "Removed",
+                     key_report(reply));
 }
 
 std::string render(const pb::CreateVolumeResponse& reply) {

@@ -24,6 +24,8 @@ std::string render(const pb::IssueCredentialsResponse& reply);
 std::string render(const pb::ListNodesResponse& reply);
 std::string render(const pb::ListLunsResponse& reply);
 std::string render(const pb::GetLunKeysResponse& reply);
+std::string render(const pb::ValidateLunResponse& reply);
+std::string render(const pb::ClearReservationResponse& reply);
 std::string render(const pb::CreateVolumeResponse& reply);
 std::string render(const pb::ListVolumesResponse& reply);
 std::string render(const pb::GetVolumeStatesResponse& reply);

@@ -32,8 +32,14 @@ class LunFinder {
   // Ends within a bounded time.
   virtual Task<FoundLuns> discover(EventLoop& loop) = 0;
   // `key` is the node's, or zero if the paths are only for probing.
-  virtual std::unique_ptr<PathSource> paths_to(EventLoop& loop, const std::string& lun_id,
-                                               ReservationKey key) = 0;
+  std::unique_ptr<PathSource> paths_to(EventLoop& loop, const std::string& lun_id,
+                                       ReservationKey key) {
+    return paths_as(loop, lun_id, key, "");
+  }
+  // The same, as the initiator whose name is this node's followed by `name_suffix`.
+  virtual std::unique_ptr<PathSource> paths_as(EventLoop& loop, const std::string& lun_id,
+                                               ReservationKey key,
+                                               std::string_view name_suffix) = 0;
 };
 
 // A volume in the host's file tree. It belongs to the volume's loop.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/log.h"
 #include "base/spelling.h"
 #include "base/text.h"
 #include "lun/probe.h"
@@ -15,6 +16,13 @@ constexpr ReservationKey kOnlyProbing{};
 
 Error no_portal_works(const FoundLuns& found) {
   return {Errc::kUnreachable, fmt::format("no portal works: {}", fmt::join(found.problems, " "))};
+}
+
+LunKeys count_keys(const std::vector<ReservationKey>& keys, std::optional<Reservation> held) {
+  LunKeys result;
+  result.reservation = held;
+  for (const ReservationKey key : keys) ++result.registrations[key];
+  return result;
 }
 
 Task<Result<Survey>> survey(EventLoop& loop, LunFinder& finder, const LunInfo& lun) {
@@ -78,10 +86,39 @@ Task<Result<LunKeys>> read_lun_keys(EventLoop& loop, LunFinder& finder, std::str
   if (!keys.ok()) co_return keys.error();
   const Result<std::optional<Reservation>> reservation = co_await (*probe)->reservation();
   if (!reservation.ok()) co_return reservation.error();
-  LunKeys result;
-  result.reservation = *reservation;
-  for (const ReservationKey key : *keys) ++result.registrations[key];
-  co_return result;
+  co_return count_keys(*keys, *reservation);
+}
+
+MakePaths path_maker(EventLoop& loop, LunFinder& finder, std::string lun_id) {
+  return [&loop, &finder, id = std::move(lun_id)](ReservationKey key, const std::string& suffix) {
+    return finder.paths_as(loop, id, key, suffix);
+  };
+}
+
+Task<Result<Validation>> validate_spare_lun(EventLoop& loop, LunFinder& finder, std::string id,
+                                            std::optional<Registry> registry) {
+  const Result<std::string> lun_id = co_await resolve_lun(loop, finder, std::move(id));
+  if (!lun_id.ok()) co_return lun_id.error();
+  if (const VolumeEntry* volume = registry ? registry->volume_on(*lun_id) : nullptr) {
+    co_return Error{Errc::kRefused,
+                    fmt::format("the LUN is this cluster's volume {}; validate a blank LUN of the "
+                                "same array, which nothing uses",
+                                volume->name)};
+  }
+  co_return co_await validate_lun(loop, path_maker(loop, finder, *lun_id), *lun_id);
+}
+
+Task<Result<LunKeys>> clear_lun(EventLoop& loop, LunFinder& finder, ClearRequest request) {
+  const Result<std::string> lun_id = co_await resolve_lun(loop, finder, request.lun_id);
+  if (!lun_id.ok()) co_return lun_id.error();
+  request.lun_id = *lun_id;
+  const Result<Clearance> cleared =
+      co_await clear_reservation(loop, path_maker(loop, finder, *lun_id), request);
+  if (!cleared.ok()) co_return cleared.error();
+  if (!request.dry_run && !cleared->keys.empty()) {
+    log::info("LUN {}: removed every key and the reservation", *lun_id);
+  }
+  co_return count_keys(cleared->keys, cleared->reservation);
 }
 
 }  // namespace covol

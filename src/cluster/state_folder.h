@@ -37,6 +37,11 @@ class StateFolder {
  public:
   // Makes the folder if need be. Refuses one that another daemon has open.
   static Result<StateFolder> open(const std::filesystem::path& path);
+  // Like load(), for a tool: it makes nothing, and does not mind a running daemon.
+  static Result<std::optional<NodeState>> peek(const std::filesystem::path& path,
+                                               const std::string& node_name) {
+    return StateFolder(path, UniqueFd()).load(node_name);
+  }
 
   // Nothing if the node has no cluster. Refuses the state of a node with another name.
   [[nodiscard]] Result<std::optional<NodeState>> load(const std::string& node_name) const;

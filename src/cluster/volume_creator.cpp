@@ -45,7 +45,11 @@ Task<Status> VolumeCreator::claim_and_format(VolumeEntry claim, bool force) {
   const Uuid cluster = registrar_.current().cluster;
   const std::unique_ptr<PathSource> paths =
       host_.luns.paths_to(loop, claim.lun_id, reservation_key(cluster, self_));
-  const FormatRequest request{cluster, claim.id, claim.name, claim.lun_id, self_, force};
+  FormatRequest request{cluster, claim.id, claim.name, claim.lun_id, self_, force};
+  request.check_array = [&] {
+    return check_fencing(loop, path_maker(loop, host_.luns, claim.lun_id), claim.lun_id,
+                         reservation_key(cluster, self_));
+  };
   co_return co_await format_lun(loop, *paths, request);
 }
 

@@ -43,9 +43,10 @@ class IscsiFinder final : public LunFinder {
     co_return found;
   }
 
-  std::unique_ptr<PathSource> paths_to(EventLoop& loop, const std::string& lun_id,
-                                       ReservationKey key) override {
+  std::unique_ptr<PathSource> paths_as(EventLoop& loop, const std::string& lun_id,
+                                       ReservationKey key, std::string_view name_suffix) override {
     iscsi::Initiator initiator = initiator_;
+    initiator.name += name_suffix;
     initiator.session_seed = raw(key);
     return iscsi::make_path_source(loop, std::move(initiator), lun_id);
   }

@@ -173,6 +173,19 @@ ScsiCommand ReserveOutRequest::command() const {
   return command;
 }
 
+UnmapRequest::UnmapRequest(std::uint64_t sector, std::uint64_t sectors) {
+  store(parameters_, 0, 2, parameters_.size() - 2);
+  store(parameters_, 2, 2, parameters_.size() - 8);
+  store(parameters_, 8, 8, sector);
+  store(parameters_, 16, 4, sectors);
+}
+
+ScsiCommand UnmapRequest::command() const {
+  ScsiCommand command = make_command(Opcode::kUnmap, 10, {{7, 2, parameters_.size()}});
+  command.data_out = {&view_, 1};
+  return command;
+}
+
 Verdict judge(const ScsiReply& reply) {
   switch (reply.status) {
     case kStatusGood:

@@ -17,6 +17,7 @@ enum class Opcode : std::uint8_t {
   kInquiry = 0x12,
   kModeSense6 = 0x1a,
   kSynchronizeCache10 = 0x35,
+  kUnmap = 0x42,
   kPersistentReserveIn = 0x5e,
   kPersistentReserveOut = 0x5f,
   kRead16 = 0x88,
@@ -28,7 +29,12 @@ enum class Opcode : std::uint8_t {
 
 enum class VpdPage : std::uint8_t { kIdentification = 0x83, kBlockLimits = 0xb0 };
 enum class ReserveIn : std::uint8_t { kReadKeys = 0, kReadReservation = 1 };
-enum class ReserveOut : std::uint8_t { kReserve = 1, kPreempt = 4, kRegisterAndIgnore = 6 };
+enum class ReserveOut : std::uint8_t {
+  kReserve = 1,
+  kClear = 3,
+  kPreempt = 4,
+  kRegisterAndIgnore = 6
+};
 
 inline constexpr std::uint8_t kStatusGood = 0x00;
 inline constexpr std::uint8_t kStatusCheckCondition = 0x02;
@@ -74,6 +80,20 @@ class ReserveOutRequest {
 
  private:
   ReserveOut action_;
+  std::array<std::byte, 24> parameters_{};
+  ByteView view_{parameters_};
+};
+
+// UNMAP of one range, with the parameters that its command refers to.
+class UnmapRequest {
+ public:
+  UnmapRequest(std::uint64_t sector, std::uint64_t sectors);
+  UnmapRequest(const UnmapRequest&) = delete;
+  UnmapRequest& operator=(const UnmapRequest&) = delete;
+
+  [[nodiscard]] ScsiCommand command() const;
+
+ private:
   std::array<std::byte, 24> parameters_{};
   ByteView view_{parameters_};
 };

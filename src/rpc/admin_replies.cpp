@@ -63,6 +63,47 @@ std::string holder_of(ReservationKey key, const std::optional<Registry>& registr
   return registry ? registry->name_of(node_of_key(registry->cluster, key)) : "";
 }
 
+template <typename Response>
+void fill_keys(Response& out, const LunKeys& keys, const std::optional<Registry>& registry) {
+  for (const auto& [key, registrations] : keys.registrations) {
+    pb::RegisteredKey& entry = *out.add_keys();
+    entry.set_key(to_string(key));
+    entry.set_node(holder_of(key, registry));
+    entry.set_registrations(registrations);
+  }
+  if (!keys.reservation) return;
+  pb::Reservation& reservation = *out.mutable_reservation();
+  reservation.set_key(to_string(keys.reservation->holder));
+  reservation.set_node(holder_of(keys.reservation->holder, registry));
+  reservation.set_type(keys.reservation->type);
+}
+
+pb::CheckResult to_proto(CheckResult result) {
+  switch (result) {
+    case CheckResult::kPassed:
+      return pb::CHECK_RESULT_PASSED;
+    case CheckResult::kFailed:
+      return pb::CHECK_RESULT_FAILED;
+    case CheckResult::kSkipped:
+      return pb::CHECK_RESULT_SKIPPED;
+  }
+  return pb::CHECK_RESULT_UNSPECIFIED;
+}
+
+pb::UnmapFencing to_proto(UnmapFencing unmap) {
+  switch (unmap) {
+    case UnmapFencing::kUnknown:
+      break;
+    case UnmapFencing::kUnsupported:
+      return pb::UNMAP_FENCING_UNSUPPORTED;
+    case UnmapFencing::kFenced:
+      return pb::UNMAP_FENCING_FENCED;
+    case UnmapFencing::kNotFenced:
+      return pb::UNMAP_FENCING_NOT_FENCED;
+  }
+  return pb::UNMAP_FENCING_UNSPECIFIED;
+}
+
 }  // namespace
 
 void fill(google::protobuf::Timestamp& out, WallTime time) {
@@ -139,17 +180,35 @@ void fill(pb::ListLunsResponse& out, const LunListing& listing,
 
 void fill(pb::GetLunKeysResponse& out, const LunKeys& keys,
           const std::optional<Registry>& registry) {
-  for (const auto& [key, registrations] : keys.registrations) {
-    pb::RegisteredKey& entry = *out.add_keys();
-    entry.set_key(to_string(key));
-    entry.set_node(holder_of(key, registry));
-    entry.set_registrations(registrations);
+  fill_keys(out, keys, registry);
+}
+
+void fill(pb::ClearReservationResponse& out, const LunKeys& keys,
+          const std::optional<Registry>& registry) {
+  fill_keys(out, keys, registry);
+}
+
+void fill(pb::ValidateLunResponse& out, const Validation& validation) {
+  out.set_lun(printable(validation.lun.id));
+  out.set_vendor(printable(validation.lun.vendor));
+  out.set_product(printable(validation.lun.product));
+  out.set_passed(validation.passed());
+  for (const CheckReport& check : validation.checks) {
+    pb::ValidationCheck& entry = *out.add_checks();
+    entry.set_name(check.name);
+    entry.set_result(to_proto(check.result));
+    entry.set_detail(printable(check.detail));
   }
-  if (!keys.reservation) return;
-  pb::Reservation& reservation = *out.mutable_reservation();
-  reservation.set_key(to_string(keys.reservation->holder));
-  reservation.set_node(holder_of(keys.reservation->holder, registry));
-  reservation.set_type(keys.reservation->type);
+  out.mutable_barrier()->set_method("lun-reset");
+  out.mutable_barrier()->set_weak(validation.weak_barrier);
+  out.mutable_barrier()->set_detail(validation.barrier_detail);
+  out.set_unmap(to_proto(validation.unmap));
+  out.set_volatile_cache(validation.volatile_cache);
+  out.set_size_bytes(validation.lun.size_bytes);
+  out.set_sector_bytes(validation.lun.sector_bytes);
+  out.set_max_transfer_bytes(validation.lun.max_transfer_bytes);
+  for (const std::string& path : validation.paths) out.add_paths(printable(path));
+  for (const std::string& advice : validation.advice) out.add_advice(advice);
 }
 
 void fill(pb::MapFileResponse& out, const FileMap& map) {

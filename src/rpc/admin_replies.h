@@ -1,4 +1,4 @@
-// Turns the cluster's values into the admin API's messages. Only for the .cpp files of `rpc`.
+// Turns the cluster's values into the admin API's messages. Only for .cpp files of `rpc` and `cli`.
 #pragma once
 
 #include <optional>
@@ -24,6 +24,9 @@ void fill(admin::v1::ListLunsResponse& out, const LunListing& listing,
           const std::optional<Registry>& registry);
 void fill(admin::v1::GetLunKeysResponse& out, const LunKeys& keys,
           const std::optional<Registry>& registry);
+void fill(admin::v1::ClearReservationResponse& out, const LunKeys& keys,
+          const std::optional<Registry>& registry);
+void fill(admin::v1::ValidateLunResponse& out, const Validation& validation);
 void fill(admin::v1::MapFileResponse& out, const FileMap& map);
 
 }  // namespace covol::rpc

@@ -18,6 +18,7 @@ using grpc::ServerContext;
 // The cluster's tasks have limits of their own; these are the last resort.
 constexpr Duration kCallLimit = std::chrono::seconds(90);
 constexpr Duration kCreateVolumeLimit = std::chrono::minutes(5);
+constexpr Duration kValidateLimit = std::chrono::minutes(5);
 
 constexpr Duration kDefaultInvitationLifetime = std::chrono::hours(1);
 constexpr Duration kDefaultCredentialsLifetime = std::chrono::days(90);
@@ -110,6 +111,28 @@ class AdminService final : public pb::Admin::Service {
         run(read_lun_keys(host_.cluster_thread.loop(), host_.luns, request->lun()));
     if (!keys.ok()) return fail(*context, keys.error());
     fill(*response, *keys, registry());
+    return grpc::Status::OK;
+  }
+
+  grpc::Status ValidateLun(ServerContext* context, const pb::ValidateLunRequest* request,
+                           pb::ValidateLunResponse* response) override {
+    const Result<Validation> validation =
+        run(validate_spare_lun(host_.cluster_thread.loop(), host_.luns, request->lun(), registry()),
+            kValidateLimit);
+    if (!validation.ok()) return fail(*context, validation.error());
+    fill(*response, *validation);
+    return grpc::Status::OK;
+  }
+
+  grpc::Status ClearReservation(ServerContext* context, const pb::ClearReservationRequest* request,
+                                pb::ClearReservationResponse* response) override {
+    const std::optional<Registry> known = registry();
+    ClearRequest wanted{request->lun(), {}, request->force(), request->dry_run()};
+    if (known) wanted.cluster = known->cluster;
+    const Result<LunKeys> keys = run(clear_lun(host_.cluster_thread.loop(), host_.luns, wanted));
+    if (!keys.ok()) return fail(*context, keys.error());
+    fill(*response, *keys, known);
+    response->set_dry_run(request->dry_run());
     return grpc::Status::OK;
   }
 

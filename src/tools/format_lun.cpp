@@ -236,6 +236,10 @@ Task<> stop_when_late(Lun& lun, Event& finished, std::string& cause) {
 Task<Status> format_lun(Loop& loop, PathSource& paths, FormatRequest request) {
   const Result<Findings> findings = co_await inspect_paths(loop, paths, request);
   if (!findings.ok()) co_return findings.error();
+  if (request.check_array) {
+    Status trusted = co_await request.check_array();
+    if (!trusted.ok()) co_return trusted;
+  }
 
   Lun lun(loop, paths, findings->lun, reservation_key(request.cluster, request.self));
   lun.start();

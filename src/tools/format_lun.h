@@ -1,6 +1,7 @@
 // Turns a LUN into an empty volume.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "lun/path.h"
@@ -15,6 +16,8 @@ struct FormatRequest {
   std::string lun_id;
   NodeId self{};
   bool force = false;  // Format whatever the LUN holds, and take a foreign reservation.
+  // If set, it has the last word: it runs once the LUN is known to be ours to take.
+  std::function<Task<Status>()> check_array = nullptr;
 };
 
 // Refuses, changing nothing, a LUN that is too small or that may be somebody else's. The caller

@@ -12,7 +12,7 @@ from .bed import Testbed
 from .commands import TestbedError
 from .network import KINDS
 from .node import Node, program
-from .options import CHAP_MODES, LOG_LEVELS, Options, parse_size
+from .options import CHAP_MODES, LOG_LEVELS, TARGETS, Options, parse_size
 from .service import Service
 
 Arguments = argparse.Namespace
@@ -115,7 +115,7 @@ def add_shape_options(parser: argparse.ArgumentParser) -> None:
                         help="bytes in a sector (%(default)s)")
     parser.add_argument("--chap", choices=CHAP_MODES, help="iSCSI authentication (%(default)s)")
     parser.add_argument("--log-level", choices=LOG_LEVELS, help="of the daemons (%(default)s)")
-    parser.add_argument("--target", choices=("tgt",), help="the iSCSI target (tgt)")
+    parser.add_argument("--target", choices=TARGETS, help="the iSCSI target (%(default)s)")
 
 
 def make_parser() -> argparse.ArgumentParser:

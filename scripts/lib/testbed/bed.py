@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .commands import TestbedError, wait_until
+from .lio import Lio
 from .mounts import mounts_under, unmount
 from .network import create_network
 from .node import Node, program
 from .options import Options
 from .processes import Process, processes_in
 from .record import Record
-from .target import Target, lun_file
+from .target import Target, Tgt, lun_file
 
 CLUSTER_NAME = "testbed"
 CLEAN_STOP_SECONDS = 5
@@ -29,7 +30,8 @@ class Testbed:
         self.folder = folder.resolve()
         self.record = Record(self.folder)
         self.options = options or Options(**self.record.read()["options"])
-        self.target = Target(self.record, self.options)
+        kind = Lio if self.options.target == "lio" else Tgt
+        self.target: Target = kind(self.record, self.options)
         hosts = [Node(self.record, number + 1, self.options, self.target)
                  for number in range(self.options.nodes + self.options.spare_nodes)]
         self.nodes = hosts[:self.options.nodes]

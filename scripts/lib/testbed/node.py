@@ -102,6 +102,11 @@ class Node(Service):
             self.require_running()  # If the daemon has died, its log says more.
             raise
 
+    def covol_alone(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        """A command that does without the daemon, on this host. It may fail."""
+        return run(self.command([program("covol"), *arguments, "--config", self.config]),
+                   check=False)
+
     def query(self, *arguments: str) -> Json:
         """What `covol --json` answers."""
         return dict(json.loads(self.covol("--json", *arguments).stdout))

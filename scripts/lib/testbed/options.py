@@ -9,9 +9,11 @@ from .commands import TestbedError
 KIB, MIB, GIB, TIB = (1024**power for power in range(1, 5))
 CHAP_MODES = ("none", "one-way", "mutual")
 LOG_LEVELS = ("debug", "info", "warning", "error")
+TARGETS = ("tgt", "lio")
 MAX_HOSTS = 250
 MAX_LINKS = 8
 MAX_LUNS = 250
+MAX_LIO_LUNS = 24  # Each takes a PCI slot of the guest.
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Options:
     sector_bytes: int = 512
     chap: str = "none"
     log_level: str = "info"
+    target: str = "tgt"
 
     def check(self) -> None:
         for flag, value, least, most in [
@@ -40,6 +43,10 @@ class Options:
                 raise TestbedError(f"{flag} must be from {least} to {most}, not {value}")
         if not 0 < self.size_bytes < 2**63 or self.size_bytes % self.sector_bytes != 0:
             raise TestbedError("--size must be a whole number of sectors, above 0 and below 8 EiB")
+        if self.target == "lio" and self.chap != "none":
+            raise TestbedError("--chap works only with --target tgt")
+        if self.target == "lio" and self.volumes + self.spare_luns > MAX_LIO_LUNS:
+            raise TestbedError(f"--target lio serves at most {MAX_LIO_LUNS} LUNs")
 
 
 def parse_size(text: str) -> int:

@@ -1,8 +1,9 @@
-"""The array: tgt, serving sparse files."""
+"""The array, which serves sparse files; and tgt as one."""
 
 import errno
 import re
 import secrets
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,13 +43,12 @@ def lun_file(folder: Path, number: int) -> Path:
     return folder / f"lun{number}.img"
 
 
-class Target(Service):
+class Target(Service, ABC):
     def __init__(self, record: Record, options: Options) -> None:
         super().__init__(record, "target", TARGET_NUMBER, options, record.folder / "target.log")
         self.portals = [f"{address}:{PORT}" for address in self.addresses("storage")]
         self.chap_secret_file = record.folder / "chap.secret"
         self.target_chap_secret_file = record.folder / "target-chap.secret"
-        self._environment = ["env", f"TGT_IPC_SOCKET={record.runtime}/tgt"]
 
     @property
     def luns(self) -> list[Lun]:
@@ -68,11 +68,29 @@ class Target(Service):
         """A blank LUN, whose identity no other testbed shares."""
         with self._record.editing() as contents:
             number = len(contents["luns"]) + 1
-            file = lun_file(self._record.folder, number)
+            lun_id, file = self._new_lun_id(number), lun_file(self._record.folder, number)
             _create_sparse_file(file, size_bytes)
-            lun = Lun(number, "naa.60000000" + secrets.token_hex(12),
+            lun = Lun(number, lun_id,
                       f"iscsi://{self.portals[0]}/{TARGET_NAME}/{number}", file, volume)
             contents["luns"].append(vars(lun))
+        return lun
+
+    @abstractmethod
+    def start(self) -> None:
+        """Returns when it serves its LUNs."""
+
+    @abstractmethod
+    def _new_lun_id(self, number: int) -> str:
+        """One that this kind of target can be made to report."""
+
+
+class Tgt(Target):
+    def __init__(self, record: Record, options: Options) -> None:
+        super().__init__(record, options)
+        self._environment = ["env", f"TGT_IPC_SOCKET={record.runtime}/tgt"]
+
+    def add_lun(self, size_bytes: int, volume: str | None = None) -> Lun:
+        lun = super().add_lun(size_bytes, volume)
         if self.running:
             self._attach(lun)
         return lun
@@ -112,6 +130,9 @@ class Target(Service):
         except TestbedError:
             if number in self.sessions():
                 raise
+
+    def _new_lun_id(self, number: int) -> str:
+        return "naa.60000000" + secrets.token_hex(12)
 
     def _answers(self) -> bool:
         self.require_running()

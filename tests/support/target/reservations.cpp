@@ -57,6 +57,13 @@ ScsiReply Reservations::change(SessionId session, ByteView cdb, ByteView paramet
       holder_ = session;
       type_ = type;
       return kGoodReply;
+    case scsi::ReserveOut::kClear:
+      if (!keys_.contains(session) || keys_.at(session) != own) return kConflictReply;
+      for (const auto& [other, key] : std::exchange(keys_, {})) {
+        if (other != session) notices.push_back({other, kPreempted});
+      }
+      holder_.reset();
+      return kGoodReply;
     case scsi::ReserveOut::kPreempt:
       if (!known_type) return kBadFieldReply;
       if (!keys_.contains(session) || keys_.at(session) != own) return kConflictReply;

@@ -17,7 +17,8 @@ namespace pb = admin::v1;
 
 class NoLuns final : public LunFinder {
   Task<FoundLuns> discover(EventLoop&) override { co_return FoundLuns{{}, {}, true}; }
-  std::unique_ptr<PathSource> paths_to(EventLoop&, const std::string&, ReservationKey) override {
+  std::unique_ptr<PathSource> paths_as(EventLoop&, const std::string&, ReservationKey,
+                                       std::string_view) override {
     return nullptr;
   }
 };

@@ -1,0 +1,12 @@
+// What an administrator should know and change. This alone goes by the array's name, for what is
+// known of a product but cannot be seen from an initiator. It has no say in the verdict.
+#pragma once
+
+#include "tools/validate_lun.h"
+
+namespace covol {
+
+// Fills in the barrier and adds to the advice, from the rest.
+void advise(Validation& validation);
+
+}  // namespace covol

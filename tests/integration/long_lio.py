@@ -1,0 +1,48 @@
+"""Covol on LIO. Its guest is emulated, so these run only with `scripts/test --long`."""
+
+import pytest
+
+from support import assert_same, assert_shares_files, noise, write_durably
+from testbed import MIB, Options, wait_until
+
+LUN_BYTES = 256 * MIB
+
+
+@pytest.fixture
+def lio(shared_bed):
+    return shared_bed(Options(target="lio", paths=2, spare_luns=1, size_bytes=LUN_BYTES))
+
+
+def test_lio_passes_validation(lio):
+    node, lun = lio.nodes[0], lio.target.luns[1]
+    report = node.query("lun", "validate", lun.id)
+    assert report["passed"] and report["paths"] == lio.target.portals
+    assert report["barrier"]["weak"] and "fileio" in report["barrier"]["detail"]
+    assert (report["unmap"], report["volatile_cache"]) == ("UNMAP_FENCING_FENCED", False)
+    assert node.query("lun", "keys", lun.id) == {"keys": []}
+    assert_same(lun.file.read_bytes(), bytes(LUN_BYTES))
+
+
+def test_three_nodes_share_files_and_outlive_the_owner(lio):
+    assert_shares_files(lio.nodes)
+    owner = lio.owner("Volume1")
+    survivors = [node for node in lio.nodes if node is not owner]
+    write_durably(owner.mount_root / "Volume1/last words", noise(MIB))
+    lio.kill(owner)
+    wait_until("a new owner", lambda: lio.owner("Volume1") is not owner)
+    for node in survivors:
+        assert_same((node.mount_root / "Volume1/last words").read_bytes(), noise(MIB))
+    assert_shares_files(survivors)
+    lio.start(owner)
+    assert_shares_files(lio.nodes)
+
+
+def test_the_last_owner_clears_its_own_reservation(lio):
+    """LIO heeds no other session with the holder's initiator name."""
+    owner, lun = lio.owner("Volume1"), lio.target.luns[0]
+    lio.kill(*lio.nodes)
+    result = owner.covol_alone("lun", "clear-reservation", lun.id)
+    assert result.returncode == 0 and owner.name in result.stdout, result.stderr
+    assert "no keys" in owner.covol_alone("lun", "clear-reservation", lun.id).stdout
+    lio.start(*lio.nodes)
+    assert_shares_files(lio.nodes)
