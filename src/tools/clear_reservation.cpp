@@ -33,7 +33,8 @@ std::string describe(const Clearance& found) {
   std::set<std::string> keys;
   for (const ReservationKey key : found.keys) keys.insert(to_string(key));
   if (found.reservation) keys.insert(to_string(found.reservation->holder));
-  std::string text =      fmt::format("the key{} {}", keys.size() == 1 ? "" : "s", fmt::join(keys, ", "));
+  std::string text =
+      fmt::format("the key{} {}", keys.size() == 1 ? "" : "s", fmt::join(keys, ", "));
   if (!found.reservation) return text;
   return fmt::format("{} and the reservation of type {} that {} holds", text,
                      found.reservation->type, to_string(found.reservation->holder));

@@ -25,11 +25,12 @@ std::string advice_on_names() {
       kActorSuffixes[1], kActorSuffixes[2]);
 }
 
-// What a script left to say. Only an error ends the validation.
+// What a script left to say. Only an error ends the validation. After kUnreachable, the LUN is as
+// it was.
 Task<Result<Status>> conclude(Trial& trial) {
   const Status outcome = trial.outcome();
   const Status tidied = co_await trial.tidy_up();
-  if (!tidied.ok() && outcome.ok()) co_return tidied.error();
+  if (!tidied.ok() && outcome.ok()) co_return Error{Errc::kIo, tidied.error().message};
   if (!tidied.ok()) {
     co_return Error{Errc::kIo, outcome.error().message + "; " + tidied.error().message};
   }
@@ -80,12 +81,36 @@ Task<Result<CheckReport>> run_check(const Casting& casting, FencingCheck check) 
   }
   for (int round = 0; round < check.rounds && report.result == CheckResult::kPassed; ++round) {
     const Result<Status> outcome = co_await play(*casting.trial, check.script);
-    if (!outcome.ok()) co_return outcome.error();
+    if (!outcome.ok()) {
+      co_return outcome.error().within(fmt::format("the check '{}' was cut short", check.name));
+    }
     if (outcome->ok()) continue;
     report.result = CheckResult::kFailed;
     report.detail = outcome->error().message;
   }
   co_return report;
+}
+
+// A lost session is no verdict on the array, but neither does it undo a failure that was found
+// before. istgt, for one, drops every session at a LUN RESET.
+Task<Result<std::vector<CheckReport>>> run_all_checks(const Casting& casting) {
+  std::vector<CheckReport> reports;
+  std::optional<std::string> interruption;
+  for (const FencingCheck& check : fencing_checks()) {
+    if (!interruption) {
+      const Result<CheckReport> report = co_await run_check(casting, check);
+      if (report.ok()) {
+        reports.push_back(*report);
+        continue;
+      }
+      const bool failed =
+          std::ranges::count(reports, CheckResult::kFailed, &CheckReport::result) > 0;
+      if (!failed || !report.is(Errc::kUnreachable)) co_return report.error();
+      interruption = report.error().message;
+    }
+    reports.push_back({std::string(check.name), CheckResult::kSkipped, *interruption});
+  }
+  co_return reports;
 }
 
 // Leaves out those that do not offer the LUN or are on standby, as a volume does.
@@ -187,11 +212,9 @@ Task<Result<Validation>> validate_lun(Loop& loop, MakePaths make_paths, std::str
   Validation validation;
   validation.lun = *lun;
   for (const std::size_t path : *paths) validation.paths.push_back(source->describe(path));
-  for (const FencingCheck& check : fencing_checks()) {
-    const Result<CheckReport> report = co_await run_check(*casting, check);
-    if (!report.ok()) co_return report.error();
-    validation.checks.push_back(*report);
-  }
+  Result<std::vector<CheckReport>> checks = co_await run_all_checks(*casting);
+  if (!checks.ok()) co_return checks.error();
+  validation.checks = std::move(*checks);
   const Status present = co_await casting->trial->log_in();
   if (!present.ok()) co_return present.error();
   co_await measure_traits(*casting->trial, validation);

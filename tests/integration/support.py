@@ -1,6 +1,7 @@
 """Small things that many tests need."""
 
 import contextlib
+import ctypes
 import errno
 import hashlib
 import os
@@ -37,6 +38,13 @@ def opened(path, flags=0):
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def keep_descriptors_to_this_thread():
+    """For a thread that writes while its volume is paused. A program that the test starts closes
+    every descriptor that it inherits, and closing a file that was written waits for the volume."""
+    close_range_unshare = 2
+    assert ctypes.CDLL(None).close_range(3, -1, close_range_unshare) == 0
 
 
 def write_at(descriptor, data, offset):

@@ -8,7 +8,8 @@ import time
 
 import pytest
 
-from support import assert_same, fails_with, noise, non_owners, opened, write_at, write_durably
+from support import (assert_same, fails_with, keep_descriptors_to_this_thread, noise, non_owners,
+                     opened, write_at, write_durably)
 from testbed import KIB, MIB, wait_until
 
 PIECE_BYTES = 512 * KIB
@@ -26,6 +27,7 @@ class Writer(threading.Thread):
 
     def run(self):
         try:
+            keep_descriptors_to_this_thread()
             write_durably(self.path, b"".join(self.pieces))
             with opened(self.path, os.O_DIRECT) as descriptor:
                 while not self.stopping:
@@ -200,7 +202,8 @@ def test_a_fenced_nodes_returning_path_does_not_undo_the_fence(bed):
         except OSError as error:
             failures.append(error)
 
-    with opened(here, os.O_DIRECT) as descriptor:
+    descriptor = os.open(here, os.O_RDWR | os.O_DIRECT)
+    try:
         write_at(descriptor, noise(MIB, 1), 0)
         os.fsync(descriptor)
         node.cut("storage")
@@ -218,6 +221,9 @@ def test_a_fenced_nodes_returning_path_does_not_undo_the_fence(bed):
         await_paths(node, "active", "active")
         with fails_with(errno.EIO):
             write_at(descriptor, noise(MIB, 2), 0)
+    finally:
+        with fails_with(errno.EIO):
+            os.close(descriptor)
     bed.await_mounts()
     for path in (here, there):
         assert_same(path.read_bytes(), noise(MIB, 3))

@@ -11,7 +11,8 @@ from testbed.node import ROOT
 
 @pytest.mark.parametrize("second, status", [
     ("namespace covol {\nclass Gate final : public Base {\n};\n}  // namespace covol\n", 1),
-    ("namespace covol {\nnamespace {\n}  // namespace\nstruct Gate {};\n}  // namespace covol\n", 1),
+    ("namespace covol {\nnamespace {\n}  // namespace\nstruct Gate {};\n}  // namespace covol\n",
+     1),
     ("namespace covol {\nnamespace {\nclass Gate {};\n}  // namespace\n}  // namespace covol\n", 0),
     ("namespace covol::rpc {\nclass Gate {};\n}  // namespace covol::rpc\n", 0),
     ("namespace covol {\nclass Gate;\n}  // namespace covol\n", 0),

@@ -77,6 +77,8 @@ def test_istgt_fails_and_gets_no_volume(new_bed, local):
         assert "an evicted host can write" in failed["evict"]
         assert "succeeds" in failed["absent-key"]
         assert "both won" in failed["race"]
+        # It drops every session at a LUN RESET, which must not cost us the report.
+        assert "'reset' was cut short" in report["checks"][-1]["detail"]
         assert_untouched(bytes(LUN_BYTES))
 
         create = ["volume", "create", "Unsafe", "--lun", lun["id"]]

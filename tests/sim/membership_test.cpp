@@ -36,9 +36,13 @@ class Crossed final : public PathSource {
   [[nodiscard]] std::string describe(std::size_t index) const override {
     return std::to_string(index);
   }
-  Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole role) override {
+  Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole role,
+                                               Cancellation cancellation) override {
     if (role == SessionRole::kMember && on_first_member) std::exchange(on_first_member, {})();
-    return paths[index]->open(0, role);
+    return paths[index]->open(0, role, std::move(cancellation));
+  }
+  Task<Status> end_session(std::size_t, std::size_t via, Cancellation cancellation) override {
+    return paths.at(via)->end_session(0, 0, std::move(cancellation));
   }
 
   std::array<std::unique_ptr<SimInitiator>, 2> paths;

@@ -96,6 +96,7 @@ class Registrars final : Network, HomeRecord {
   Status open(const Credentials&, const std::vector<std::string>&, PeerHandler&) override {
     return kLost;
   }
+  Task<bool> is_running(NodeEntry, Credentials, Duration) override { co_return false; }
   void set_nodes(const std::vector<NodeEntry>&) override {}
   std::unique_ptr<Channel> dial(Loop&, NodeId, const Uuid&) override { return nullptr; }
   Task<Result<Candidacy>> nominate(NodeId, Uuid, Duration) override { co_return kLost; }

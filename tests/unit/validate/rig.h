@@ -94,6 +94,7 @@ class ToolRig {
       if (rig_.faults.hasty_reset) co_return Status{};
       co_return co_await inner_->reset_lun(limit);
     }
+    [[nodiscard]] bool reaches_target() const override { return inner_->reaches_target(); }
     void close() override { inner_->close(); }
 
    private:
@@ -114,15 +115,20 @@ class ToolRig {
     [[nodiscard]] std::string describe(std::size_t index) const override {
       return inner_->describe(index);
     }
-    Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole role) override {
+    Task<Result<std::unique_ptr<ScsiPath>>> open(std::size_t index, SessionRole role,
+                                                 Cancellation cancellation) override {
       if (!suffix_.empty() && !rig_.faults.admits_other_names) {
         co_return Error{Errc::kAccessDenied, "not admitted"};
       }
-      Result<std::unique_ptr<ScsiPath>> opened = co_await inner_->open(index, role);
+      Result<std::unique_ptr<ScsiPath>> opened = co_await inner_->open(index, role, cancellation);
       if (!opened.ok()) co_return opened;
       std::unique_ptr<ScsiPath> path =
           std::make_unique<Path>(rig_, this, suffix_, std::move(*opened));
       co_return path;
+    }
+    Task<Status> end_session(std::size_t index, std::size_t via,
+                             Cancellation cancellation) override {
+      return inner_->end_session(index, via, std::move(cancellation));
     }
 
    private:
