@@ -93,6 +93,11 @@ Task<Result<CheckReport>> run_check(const Casting& casting, FencingCheck check) 
 
 // A lost session is no verdict on the array, but neither does it undo a failure that was found
 // before. istgt, for one, drops every session at a LUN RESET.
+bool verdict_stands(const std::vector<CheckReport>& reports, const Error& error) {
+  return error.code == Errc::kUnreachable &&
+         std::ranges::count(reports, CheckResult::kFailed, &CheckReport::result) > 0;
+}
+
 Task<Result<std::vector<CheckReport>>> run_all_checks(const Casting& casting) {
   std::vector<CheckReport> reports;
   std::optional<std::string> interruption;
@@ -103,14 +108,20 @@ Task<Result<std::vector<CheckReport>>> run_all_checks(const Casting& casting) {
         reports.push_back(*report);
         continue;
       }
-      const bool failed =
-          std::ranges::count(reports, CheckResult::kFailed, &CheckReport::result) > 0;
-      if (!failed || !report.is(Errc::kUnreachable)) co_return report.error();
+      if (!verdict_stands(reports, report.error())) co_return report.error();
       interruption = report.error().message;
     }
     reports.push_back({std::string(check.name), CheckResult::kSkipped, *interruption});
   }
   co_return reports;
+}
+
+Task<Status> measure(Trial& trial, Validation& validation) {
+  const Status present = co_await trial.log_in();
+  if (!present.ok()) co_return present;
+  co_await measure_traits(trial, validation);
+  const Result<Status> measured = co_await conclude(trial);
+  co_return status_of(measured);
 }
 
 // Leaves out those that do not offer the LUN or are on standby, as a volume does.
@@ -215,11 +226,10 @@ Task<Result<Validation>> validate_lun(Loop& loop, MakePaths make_paths, std::str
   Result<std::vector<CheckReport>> checks = co_await run_all_checks(*casting);
   if (!checks.ok()) co_return checks.error();
   validation.checks = std::move(*checks);
-  const Status present = co_await casting->trial->log_in();
-  if (!present.ok()) co_return present.error();
-  co_await measure_traits(*casting->trial, validation);
-  const Result<Status> measured = co_await conclude(*casting->trial);
-  if (!measured.ok()) co_return measured.error();
+  const Status measured = co_await measure(*casting->trial, validation);
+  if (!measured.ok() && !verdict_stands(validation.checks, measured.error())) {
+    co_return measured.error();
+  }
 
   if (casting->lacks_names) validation.advice.push_back(advice_on_names());
   advise(validation);

@@ -197,14 +197,19 @@ TEST_CASE("nobody is evicted for a stall of the whole array") {
   file.write(0, 1, 'a');
   const SpaceUsage space = cluster.run(cluster.client(2).space());
   const VolumeState before = cluster.volume(2).state();
-  for (std::size_t node = 0; node < 3; ++node) cluster.initiator(node).hold();
+  // Holding the sessions would not do, as the nodes would replace them.
+  const auto freeze = [&](std::size_t node, bool frozen) {
+    SimInitiator& host = cluster.initiator(node);
+    for (std::size_t path = 0; path < host.path_count(); ++path) host.set_frozen(path, frozen);
+  };
+  for (std::size_t node = 0; node < 3; ++node) freeze(node, true);
   cluster.loop().run_for(90s);
   REQUIRE(cluster.volume(2).state().mode == VolumeMode::kPaused);
   REQUIRE(cluster.run(cluster.client(2).space()).size_bytes == space.size_bytes);
   REQUIRE(value_of(cluster.run(cluster.client(2).attributes(kRootInode))).is(kTypeDirectory));
 
   for (std::size_t node = 0; node < 3; ++node) {
-    cluster.initiator(node).release();
+    freeze(node, false);
     cluster.loop().run_for(500ms);
   }
   file.write(1, 1, 'b');
