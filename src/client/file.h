@@ -77,7 +77,8 @@ struct File {
   bool followed = false;  // This node must tell others, past `announced_size_bytes`.
   std::uint64_t announced_size_bytes = 0;
 
-  RangeSet uncommitted;  // Blocks that only this node knows to be mapped.
+  RangeSet uncommitted;               // Blocks that only this node knows to be mapped.
+  std::vector<op::Receipt> receipts;  // For other nodes' appends that are among them.
   std::uint64_t committed_size_bytes = 0;
   std::optional<FileTime> modified;  // Set while anything is uncommitted.
   std::uint64_t changes = 0;         // Counts them.

@@ -27,6 +27,8 @@ struct Margins {
 
 Error too_large() { return {Errc::kFileTooLarge, "the file would be too large"}; }
 
+Error unwanted() { return {Errc::kStopped, "the node that asked has hung up"}; }
+
 }  // namespace
 
 template <typename Span>
@@ -67,7 +69,7 @@ Task<Result<std::size_t>> FileIo::read(File& file, std::uint64_t offset, ByteSpa
   }
   std::fill(hole, data.end(), std::byte{0});
   // Holes and the end of the file, too, are known only under the lease.
-  if (reads.empty()) reads.push_back(lease_.wait_until_open());
+  if (reads.empty()) reads.push_back(link_.lease().wait_until_open());
   const Status read = co_await run_all(loop_, std::move(reads));
   if (!read.ok()) co_return read.error();
   co_return data.size();
@@ -164,7 +166,8 @@ Task<Status> FileIo::clean_tail(File& file) {
   co_return Status{};
 }
 
-Task<Status> FileIo::write_pinned(File& file, std::uint64_t offset, ByteView data) {
+Task<Status> FileIo::write_pinned(File& file, std::uint64_t offset, ByteView data,
+                                  const Errand* errand) {
   const std::uint64_t end = offset + data.size();
   const Range blocks = blocks_of(offset, data.size());
   while (file.writes.overlap(blocks) || (end > file.size_bytes && !file.tail_is_clean)) {
@@ -175,6 +178,7 @@ Task<Status> FileIo::write_pinned(File& file, std::uint64_t offset, ByteView dat
     Status cleaned = co_await clean_tail(file);
     if (!cleaned.ok()) co_return cleaned;
   }
+  if (errand != nullptr && !errand->is_wanted()) co_return unwanted();
   const Claims::Claim claim(file.writes, blocks);
   Status written = co_await write_claimed(file, offset, data);
   if (written.ok()) file.note_change(end, loop_);
@@ -182,8 +186,19 @@ Task<Status> FileIo::write_pinned(File& file, std::uint64_t offset, ByteView dat
   co_return written;
 }
 
+// With the tail held, an earlier copy of the append is committed, or was made here.
+Task<Result<std::optional<std::uint64_t>>> FileIo::find_receipt(const File& file,
+                                                                op::Receipt wanted) {
+  for (const op::Receipt& it : file.receipts) {
+    if (it.sender == wanted.sender && it.request == wanted.request)
+      co_return std::optional(it.offset);
+  }
+  const op::FindReceipt request{wanted.sender, wanted.request};
+  co_return co_await link_.call(request);
+}
+
 Task<Result<std::uint64_t>> FileIo::write(File& file, std::optional<std::uint64_t> offset,
-                                          ByteView data) {
+                                          ByteView data, const Errand* errand) {
   if (offset && (*offset > kMaxFileBytes || data.size() > kMaxFileBytes - *offset)) {
     co_return too_large();
   }
@@ -193,21 +208,29 @@ Task<Result<std::uint64_t>> FileIo::write(File& file, std::optional<std::uint64_
   const Result<Claims::Claim> pin =
       co_await files_.pin(file, op::Access::kWrite, offset.value_or(kMaxFileBytes), data.size());
   if (!pin.ok()) co_return pin.error();
+  const bool needs_receipt = errand != nullptr && !offset;
+  if (needs_receipt) {
+    const Result<std::optional<std::uint64_t>> made = co_await find_receipt(file, errand->receipt);
+    if (!made.ok()) co_return made.error();
+    if (const std::optional<std::uint64_t> earlier = *made) co_return *earlier;
+  }
   const std::uint64_t start = offset.value_or(file.size_bytes);
   if (start + data.size() > kMaxFileBytes) co_return too_large();
-  Status written = co_await write_pinned(file, start, data);
+  Status written = co_await write_pinned(file, start, data, errand);
+  if (written.ok() && needs_receipt) file.receipts.emplace_back(errand->receipt).offset = start;
   if (written.ok()) written = co_await files_.announce_size(file);
   if (!written.ok()) co_return written.error();
   co_return start;
 }
 
-Task<Result<bool>> FileIo::grow(File& file, std::uint64_t size_bytes) {
+Task<Result<bool>> FileIo::grow(File& file, std::uint64_t size_bytes, const Errand* errand) {
   if (size_bytes > kMaxFileBytes) co_return too_large();
   const Result<Claims::Claim> pin = co_await files_.pin(file, op::Access::kWrite, kMaxFileBytes, 1);
   if (!pin.ok()) co_return pin.error();
   if (file.size_bytes >= size_bytes) co_return false;
   const Status cleaned = co_await clean_tail(file);
   if (!cleaned.ok()) co_return cleaned.error();
+  if (errand != nullptr && !errand->is_wanted()) co_return unwanted();
   file.note_change(size_bytes, loop_);
   const Status announced = co_await files_.announce_size(file);
   if (!announced.ok()) co_return announced.error();

@@ -112,6 +112,7 @@ Task<Status> FileTable::send_commits(File& file) {
   const std::uint64_t changes = file.changes;
   const TimePoint began = loop_.now();
   op::Commit batch{file.inode, {}, file.size_bytes, file.modified};
+  const std::vector<op::Receipt> receipts = file.receipts;
   std::vector<Extent> extents;
   for (const Range blocks : file.uncommitted.ranges()) {
     for (const Extent& extent : file.extents.within(blocks)) extents.push_back(extent);
@@ -124,12 +125,14 @@ Task<Status> FileTable::send_commits(File& file) {
     const auto next = rest.first(std::min(rest.size(), op::kMaxExtentsPerCommit));
     rest = rest.subspan(next.size());
     batch.extents.assign(next.begin(), next.end());
+    if (rest.empty()) batch.receipts = receipts;
     const Result<op::Done> done = co_await link_.call(batch);
     if (!done.ok()) co_return done.error();
     for (const Extent& extent : next) file.uncommitted.remove(extent.in_file());
     file.committed_size_bytes = std::max(file.committed_size_bytes, batch.size_bytes);
   } while (!rest.empty());
 
+  file.receipts.erase(file.receipts.begin(), file.receipts.begin() + std::ssize(receipts));
   file.dirty_since = began;
   if (file.changes == changes) file.modified.reset();
   co_return Status{};
@@ -186,6 +189,21 @@ Task<> FileTable::invalidate_for_recall(FileRef file, Range blocks) {
   while (!*done && file->kernel_waits == 0 && link_.lease().standing().ok()) {
     co_await file->changed.wait();
   }
+}
+
+Task<Status> FileTable::give_back(InodeId inode, bool keep_reading) {
+  const msg::Recall everything{inode, Range::all(), keep_reading};
+  const Result<Range> released = co_await recall(everything);
+  co_return status_of(released);
+}
+
+Task<Status> FileTable::return_grants() {
+  std::vector<Task<Status>> returns;
+  for (const auto& [inode, file] : files_) {
+    const RangeSet& needless = file->maybe_cached ? file->writable : file->readable;
+    if (!needless.empty()) returns.push_back(give_back(inode, file->maybe_cached));
+  }
+  return run_all(loop_, std::move(returns));
 }
 
 void FileTable::close_if(const std::function<bool(const File&)>& pick) {

@@ -37,6 +37,8 @@ class FileTable {
 
   // Returns what was given up.
   Task<Result<Range>> recall(msg::Recall recall);
+  // Unasked. Keeps only the read grants that cover the front end's cache.
+  Task<Status> return_grants();
   void close_when_idle(InodeId inode);
   Task<Status> close_idle_files();
   // Call often: starts the commits that are due, and closes the files that have rested.
@@ -50,6 +52,7 @@ class FileTable {
   Task<Status> acquire(File& file, op::Acquire request);
   Task<Status> send_commits(File& file);
   Task<> commit_in_background(FileRef file);
+  Task<Status> give_back(InodeId inode, bool keep_reading);
   Task<> invalidate_for_recall(FileRef file, Range blocks);
   // Closes those that nothing uses, that are clean, and that `pick` agrees to.
   void close_if(const std::function<bool(const File&)>& pick);

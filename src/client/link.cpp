@@ -14,6 +14,7 @@ Link::Link(Heartbeat& heartbeat, Dial dial, Listener& listener)
       lease_(
           heartbeat, [this](const Sighting& sighting) { return judge(sighting); },
           "this node was evicted from the volume"),
+      detached_since_(heartbeat.loop().now()),
       gate_(heartbeat.loop()) {}
 
 Lease::Verdict Link::judge(const Sighting& sighting) const {
@@ -23,17 +24,31 @@ Lease::Verdict Link::judge(const Sighting& sighting) const {
                                                     : Lease::Verdict::kUnknown;
 }
 
+Duration Link::detached_for() const {
+  return attached_ ? Duration::zero() : heartbeat_.loop().now() - detached_since_;
+}
+
+// Never an older epoch: the newer coordinator may already count on what we reclaimed. Hearsay lets
+// a node reclaim although it cannot read the roster; it gives no lease.
+Leadership Link::newest_known() const {
+  Leadership newest = leadership_;
+  if (const Leadership& heard = heartbeat_.route().hearsay(); heard.epoch > newest.epoch) {
+    newest = heard;
+  }
+  const Sighting* sighting = heartbeat_.latest();
+  if (sighting != nullptr && sighting->roster.epoch >= newest.epoch) {
+    newest = {sighting->roster.epoch, sighting->roster.coordinator};
+  }
+  return newest;
+}
+
 Task<> Link::run() {
-  gate_.spawn(hang_up_when_outdated());
+  gate_.spawn(tend_line());
   while (lease_.standing().ok()) {
-    const Sighting* sighting = heartbeat_.latest();
-    // Never back to an older epoch: the newer coordinator may already count on what we reclaimed.
-    const bool has_coordinator = sighting != nullptr && sighting->roster.epoch != Epoch{} &&
-                                 sighting->roster.epoch >= epoch_;
-    if (has_coordinator && (incarnation_ != Incarnation{} || heartbeat_.lun().ready())) {
-      epoch_ = sighting->roster.epoch;
-      co_await converse(sighting->roster.coordinator);
-    }
+    leadership_ = newest_known();
+    const bool may_speak = incarnation_ != Incarnation{} || heartbeat_.is_prompt();
+    if (leadership_.epoch != Epoch{} && may_speak) co_await converse();
+    if (newest_known().epoch > leadership_.epoch) continue;
     if (lease_.standing().ok()) co_await heartbeat_.changed().wait_for(kRedialDelay);
   }
 
@@ -45,12 +60,12 @@ Task<> Link::run() {
   co_await gate_.drain();
 }
 
-Task<> Link::hang_up_when_outdated() {
+Task<> Link::tend_line() {
   while (lease_.standing().ok()) {
-    co_await heartbeat_.changed().wait();
-    const Sighting* sighting = heartbeat_.latest();
-    const bool superseded = sighting != nullptr && sighting->roster.epoch > epoch_;
+    co_await heartbeat_.changed().wait_for(2 * kHeartbeatInterval);
+    const bool superseded = newest_known().epoch > leadership_.epoch;
     if (channel_ && (superseded || !lease_.standing().ok())) channel_->close();
+    if (attached_ && !heartbeat_.is_prompt()) send(msg::Ping{});
   }
 }
 
@@ -59,9 +74,9 @@ Task<std::optional<msg::FromCoordinator>> Link::receive() {
   co_return msg::from_coordinator(frame);
 }
 
-Task<> Link::converse(NodeId coordinator) {
-  channel_ = dial_(coordinator);
-  send(msg::Hello{epoch_, incarnation_, ++attempt_, heartbeat_.commit_seen(),
+Task<> Link::converse() {
+  channel_ = dial_(leadership_.coordinator);
+  send(msg::Hello{leadership_.epoch, incarnation_, ++attempt_, heartbeat_.commit_seen(),
                   listener_.start_over()});
   std::optional<msg::FromCoordinator> message = co_await receive();
   if (const auto* welcome = message ? std::get_if<msg::Welcome>(&*message) : nullptr) {
@@ -84,7 +99,7 @@ Task<> Link::converse(NodeId coordinator) {
       co_await yield(heartbeat_.loop());
     }
   }
-  attached_ = false;
+  if (std::exchange(attached_, false)) detached_since_ = heartbeat_.loop().now();
   channel_.reset();
 }
 

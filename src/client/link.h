@@ -48,6 +48,9 @@ class Link {
   // Zero until admitted.
   [[nodiscard]] Incarnation incarnation() const { return incarnation_; }
   [[nodiscard]] bool attached() const { return attached_; }
+  [[nodiscard]] Duration detached_for() const;
+  // The newest that this node has spoken to.
+  [[nodiscard]] const Leadership& leadership() const { return leadership_; }
 
  private:
   struct Pending {
@@ -68,8 +71,9 @@ class Link {
 
   [[nodiscard]] Lease::Verdict judge(const Sighting& sighting) const;
   Task<Result<Bytes>> request(op::Operation operation, bool is_change);
-  Task<> hang_up_when_outdated();
-  Task<> converse(NodeId coordinator);
+  [[nodiscard]] Leadership newest_known() const;
+  Task<> tend_line();
+  Task<> converse();
   Task<std::optional<msg::FromCoordinator>> receive();
   void take_reply(msg::Reply reply);
   Task<> answer(msg::Demand demand);
@@ -81,10 +85,11 @@ class Link {
   Listener& listener_;
   Lease lease_;
   Incarnation incarnation_{};
-  Epoch epoch_{};  // The newest that this node has spoken to.
+  Leadership leadership_;
   std::uint64_t attempt_ = 0;
   std::unique_ptr<Channel> channel_;
   bool attached_ = false;
+  TimePoint detached_since_;
   std::uint64_t last_request_ = 0;
   std::map<std::uint64_t, Pending> pending_;
   Gate gate_;

@@ -10,22 +10,26 @@ constexpr Duration kTidyInterval = std::chrono::seconds(5);
 
 }  // namespace
 
-Tenure::Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages)
+Tenure::Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages, const bool& file_redirected)
     : loop_(heartbeat.loop()),
+      self_(heartbeat.self()),
       pages_(pages),
+      file_redirected_(file_redirected),
       gate_(loop_),
       ended_(loop_),
       link_(heartbeat, std::move(dial), *this),
-      disk_(loop_, heartbeat.lun(), link_.lease()),
+      disk_(loop_, heartbeat.route(), link_.lease()),
       allocator_(loop_, link_, gate_),
       files_(loop_, link_, disk_, allocator_, pages, gate_),
-      io_(loop_, link_.lease(), disk_, files_, allocator_) {}
+      io_(loop_, link_, disk_, files_, allocator_),
+      redirected_io_(loop_, link_, files_) {}
 
 Task<> Tenure::run() {
   gate_.spawn(link_.run());
   gate_.spawn(keep_house());
   gate_.spawn(keep_flushing());
   gate_.spawn(keep_pool_tidy());
+  gate_.spawn(keep_returning_grants());
   co_await link_.lease().wait_until_ended();
   ended_.set();
   files_.abandon();
@@ -117,13 +121,14 @@ Task<Result<Attributes>> Tenure::attributes(InodeId inode) {
   co_return *found;
 }
 
-Task<Result<bool>> Tenure::grow(InodeId inode, std::uint64_t size_bytes) {
+Task<Result<bool>> Tenure::grow(InodeId inode, std::uint64_t size_bytes, const Errand* errand) {
   const FileRef file = files_.get(inode);
-  Result<bool> grown = co_await io_.grow(*file, size_bytes);
-  if (!grown.ok() || !*grown) co_return grown;
+  if (errand == nullptr && redirects()) co_return co_await redirected_io_.grow(*file, size_bytes);
+  Result<bool> grown = co_await io_.grow(*file, size_bytes, errand);
+  if (!grown.ok() || (!*grown && errand == nullptr)) co_return grown;
   const Status committed = co_await files_.commit(file);
   if (!committed.ok()) co_return Error{Errc::kOutcomeUnknown, committed.error().message};
-  co_return true;
+  co_return grown;
 }
 
 Task<Result<Attributes>> Tenure::change_attributes(InodeId inode, AttributeChange change) {
@@ -136,7 +141,7 @@ Task<Result<Attributes>> Tenure::change_attributes(InodeId inode, AttributeChang
       Result<Attributes> now = co_await attributes(inode);
       if (!now.ok()) co_return now;
       if (*change.size_bytes > now->size_bytes) {
-        const Result<bool> grown = co_await grow(inode, *change.size_bytes);
+        const Result<bool> grown = co_await grow(inode, *change.size_bytes, nullptr);
         if (!grown.ok()) co_return grown.error();
         if (*grown) request.change.size_bytes.reset();
       }

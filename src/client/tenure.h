@@ -4,12 +4,14 @@
 
 #include "client/file_io.h"
 #include "client/name_cache.h"
+#include "client/redirected_io.h"
 
 namespace covol {
 
 class Tenure final : private Link::Listener {
  public:
-  Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages);
+  // `file_redirected` is read each time that it is needed.
+  Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages, const bool& file_redirected);
 
   // Ends once the lease has ended and the tenure's own tasks have finished.
   Task<> run();
@@ -19,6 +21,10 @@ class Tenure final : private Link::Listener {
   Task<Result<InodeId>> lookup(InodeId directory, std::string name);
   Task<Result<Attributes>> attributes(InodeId inode);
   Task<Result<Attributes>> change_attributes(InodeId inode, AttributeChange change);
+  // The coordinator's node does this node's file I/O.
+  [[nodiscard]] bool redirects() const;
+  // Does another node's file I/O, and returns the encoded response.
+  Task<Result<Bytes>> serve(const op::FileWork& work, const Errand& errand);
   // Keeps the front end informed of the size of an open file.
   Task<Status> follow_size(File& file);
   Task<Status> sync(FileRef file, SyncScope scope);
@@ -27,6 +33,7 @@ class Tenure final : private Link::Listener {
   Link& link() { return link_; }
   FileTable& files() { return files_; }
   FileIo& io() { return io_; }
+  RedirectedIo& redirected_io() { return redirected_io_; }
 
  private:
   std::vector<msg::HeldFile> start_over() override;
@@ -34,13 +41,19 @@ class Tenure final : private Link::Listener {
   Task<Result<msg::Answer>> meet(msg::Wish wish) override;
   Task<Result<msg::Answer>> meet(msg::Probe probe);
 
-  Task<Result<bool>> grow(InodeId inode, std::uint64_t size_bytes);
+  Task<Result<Bytes>> serve(const op::ReadFile& read, const Errand& errand);
+  Task<Result<Bytes>> serve(const op::WriteFile& write, const Errand& errand);
+  Task<Result<Bytes>> serve(const op::GrowFile& request, const Errand& errand);
+  Task<Result<bool>> grow(InodeId inode, std::uint64_t size_bytes, const Errand* errand);
   Task<> keep_house();
   Task<> keep_flushing();
   Task<> keep_pool_tidy();
+  Task<> keep_returning_grants();
 
   Loop& loop_;
+  NodeId self_;
   PageCache& pages_;
+  const bool& file_redirected_;
   Gate gate_;
   Event ended_;
   Link link_;
@@ -49,6 +62,7 @@ class Tenure final : private Link::Listener {
   Allocator allocator_;
   FileTable files_;
   FileIo io_;
+  RedirectedIo redirected_io_;
 };
 
 }  // namespace covol

@@ -3,6 +3,11 @@
 #include "base/log.h"
 
 namespace covol {
+namespace {
+
+constexpr Duration kEvictionsCountFor = std::chrono::minutes(10);
+
+}  // namespace
 
 Tenures::Use::Use(Tenures& tenures, std::shared_ptr<Tenure> tenure)
     : tenures_(&tenures), tenure_(std::move(tenure)) {
@@ -15,7 +20,7 @@ Tenures::Use::~Use() {
 
 Task<> Tenures::run(Heartbeat& heartbeat, Dial dial, PageCache& pages) {
   while (!closed_ && heartbeat.health().ok()) {
-    const auto tenure = std::make_shared<Tenure>(heartbeat, dial, pages);
+    const auto tenure = std::make_shared<Tenure>(heartbeat, dial, pages, file_redirected_);
     current_ = tenure;
     changed_.notify_all();
     co_await tenure->run();
@@ -30,11 +35,16 @@ Task<> Tenures::run(Heartbeat& heartbeat, Dial dial, PageCache& pages) {
     heartbeat.set_incarnation({});
     heartbeat.hurry();
     if (!closed_) {
+      ending_before_last_ = std::exchange(last_ending_, heartbeat.loop().now());
       log::warning("{}: {}; files that were open for writing now give errors", name_,
                    tenure->link().lease().standing().error().message);
     }
   }
   close();
+}
+
+bool Tenures::keeps_being_evicted() const {
+  return ending_before_last_ && changed_.loop().now() - *ending_before_last_ < kEvictionsCountFor;
 }
 
 void Tenures::close() {

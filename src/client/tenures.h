@@ -32,6 +32,10 @@ class Tenures {
   void close();
   [[nodiscard]] bool closed() const { return closed_; }
 
+  void set_file_redirected(bool redirected) { file_redirected_ = redirected; }
+  // More than one incarnation has ended lately, against this node's will.
+  [[nodiscard]] bool keeps_being_evicted() const;
+
   // Waits for a tenure that has not ended.
   Task<Result<Use>> enter();
   // Null between tenures.
@@ -53,6 +57,9 @@ class Tenures {
   std::shared_ptr<Tenure> current_;
   std::size_t users_ = 0;
   bool closed_ = false;
+  bool file_redirected_ = false;
+  std::optional<TimePoint> last_ending_;
+  std::optional<TimePoint> ending_before_last_;
   Condition changed_;
 };
 

@@ -64,6 +64,20 @@ Task<Result<typename Op::Response>> VolumeClient::call(Op operation) {
       [request = std::move(operation)](Tenure& tenure) { return tenure.link().call(request); });
 }
 
+Task<Status> VolumeClient::ask_for_hand_over(Epoch epoch, NodeId successor) {
+  return without_value(call(op::HandOver{epoch, successor}));
+}
+
+void VolumeClient::start(op::FileWork work, Errand errand, Future<Result<Bytes>> response) {
+  gate_.spawn(run_errand(std::move(work), std::move(errand), std::move(response)));
+}
+
+Task<> VolumeClient::run_errand(op::FileWork work, Errand errand, Future<Result<Bytes>> response) {
+  const auto serve = [&](Tenure& tenure) { return tenure.serve(work, errand); };
+  Result<Bytes> result = co_await tenures_.retrying(serve);
+  response.set(std::move(result));
+}
+
 Task<Result<Attributes>> VolumeClient::current_attributes(InodeId inode) {
   const auto ask = [inode](Tenure& tenure) { return tenure.attributes(inode); };
   Result<Attributes> found = co_await tenures_.retrying(ask);

@@ -9,7 +9,7 @@
 
 namespace covol {
 
-class VolumeClient final : public Client {
+class VolumeClient final : public Client, public FileServer {
  public:
   VolumeClient(Loop& loop, std::string volume_name);
 
@@ -23,6 +23,12 @@ class VolumeClient final : public Client {
   // Null between incarnations.
   [[nodiscard]] const Link* current_link() const;
   [[nodiscard]] Duration read_latency() const { return read_latency_; }
+  [[nodiscard]] bool keeps_being_evicted() const { return tenures_.keeps_being_evicted(); }
+  void set_file_redirected(bool redirected) { tenures_.set_file_redirected(redirected); }
+  // Ends when that epoch is over, or when the successor is its coordinator.
+  Task<Status> ask_for_hand_over(Epoch epoch, NodeId successor);
+
+  void start(op::FileWork work, Errand errand, Future<Result<Bytes>> response) override;
 
   Task<> set_invalidator(CacheInvalidator* invalidator) override;
   Task<Result<Attributes>> lookup(InodeId directory, std::string name) override;
@@ -74,6 +80,7 @@ class VolumeClient final : public Client {
   Task<Result<CreatedFile>> create_in(Tenure& tenure, op::Create request, OpenMode mode);
   Task<Result<Access>> access(HandleId handle);
   Task<Status> write_at(HandleId handle, std::optional<std::uint64_t> offset, ByteView data);
+  Task<> run_errand(op::FileWork work, Errand errand, Future<Result<Bytes>> response);
   Task<> commit_everything(std::shared_ptr<Tenure> tenure, Future<Status> outcome);
 
   Loop& loop_;

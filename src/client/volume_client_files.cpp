@@ -7,8 +7,8 @@ namespace {
 // Each read moves the average latency this share of the way.
 constexpr int kLatencyWeight = 64;
 
-op::Access access_for(OpenMode mode) {
-  return mode.writable ? op::Access::kWrite : op::Access::kRead;
+op::Access access_for(const Tenure& tenure, OpenMode mode) {
+  return mode.writable && !tenure.redirects() ? op::Access::kWrite : op::Access::kRead;
 }
 
 }  // namespace
@@ -23,7 +23,7 @@ OpenedFile VolumeClient::add_handle(FileRef file, OpenMode mode) {
 
 Task<Result<OpenedFile>> VolumeClient::open_in(Tenure& tenure, InodeId inode, OpenMode mode) {
   FileRef file = tenure.files().get(inode);
-  Status opened = co_await tenure.files().open(*file, access_for(mode));
+  Status opened = co_await tenure.files().open(*file, access_for(tenure, mode));
   if (opened.ok() && mode.follows_size) opened = co_await tenure.follow_size(*file);
   if (!opened.ok()) co_return opened.error();
   co_return add_handle(std::move(file), mode);
@@ -110,7 +110,11 @@ Task<Result<std::size_t>> VolumeClient::read(HandleId handle, std::uint64_t offs
   for (;;) {
     const Result<Access> it = co_await access(handle);
     if (!it.ok()) co_return it.error();
-    Result<std::size_t> read = co_await it->tenure->io().read(*it->file, offset, data);
+    Tenure& tenure = *it->tenure;
+    Task<Result<std::size_t>> reading =
+        tenure.redirects() ? tenure.redirected_io().read(*it->file, offset, data, it->mode.cached)
+                           : tenure.io().read(*it->file, offset, data);
+    Result<std::size_t> read = co_await reading;
     if (read.is(Errc::kFenced)) continue;
     const Duration took = loop_.now() - started;
     read_latency_ += (took - read_latency_) / (read_latency_ == Duration{} ? 1 : kLatencyWeight);
@@ -123,12 +127,18 @@ Task<Status> VolumeClient::write_at(HandleId handle, std::optional<std::uint64_t
   const Result<Access> it = co_await access(handle);
   if (!it.ok()) co_return it.error();
   if (!it->mode.writable) co_return Error{Errc::kBadHandle, "the file is not open for writing"};
-  const Result<std::uint64_t> start = co_await it->tenure->io().write(*it->file, offset, data);
+  Tenure& tenure = *it->tenure;
+  const bool redirected = tenure.redirects();
+  Task<Result<std::uint64_t>> writing = redirected
+                                            ? tenure.redirected_io().write(*it->file, offset, data)
+                                            : tenure.io().write(*it->file, offset, data);
+  const Result<std::uint64_t> start = co_await writing;
   if (!start.ok()) co_return start.error();
   // The last commit may have begun without this write.
   if (tenures_.closed()) co_return Error{Errc::kStopped, "the volume has stopped on this node"};
   if (offset) pages_.note_size(it->file->inode, *offset + data.size());
-  if (it->file->maybe_cached && !it->mode.cached) {
+  // No grant covers what a redirected write has left in the cache.
+  if (it->file->maybe_cached && (!it->mode.cached || redirected)) {
     pages_.invalidate(it->file->inode, {*start / kBlockBytes, blocks_for(*start + data.size())});
   }
   co_return Status{};

@@ -80,9 +80,9 @@ Task<Status> HostedVolume::stop(Duration patience) {
   co_return Status{};
 }
 
-Task<> HostedVolume::accept(NodeId from, IncomingChannel channel) {
+Task<> HostedVolume::accept(NodeId from, Lane lane, IncomingChannel channel) {
   std::unique_ptr<Channel> bound = channel(thread_.loop());
-  if (volume_) volume_->accept(from, std::move(bound));
+  if (volume_) volume_->accept(from, lane, std::move(bound));
   co_return;
 }
 
@@ -146,8 +146,8 @@ Status HostedVolume::check_serving() const {
   return {};
 }
 
-std::unique_ptr<Channel> HostedVolume::dial(NodeId node) {
-  return host_.network.dial(thread_.loop(), node, config_.id);
+std::unique_ptr<Channel> HostedVolume::dial(NodeId node, Lane lane) {
+  return host_.network.dial(thread_.loop(), node, config_.id, lane);
 }
 
 Task<std::vector<Candidacy>> HostedVolume::canvass(Duration limit) {

@@ -26,7 +26,7 @@ class HostedVolume final : private Peers {
   // Detaches the mount, stops the volume, then stops the mount.
   Task<Status> stop(Duration patience);
 
-  Task<> accept(NodeId from, IncomingChannel channel);
+  Task<> accept(NodeId from, Lane lane, IncomingChannel channel);
   Task<Candidacy> candidacy();
   // Waits briefly at most.
   Task<VolumeReport> report();
@@ -51,7 +51,7 @@ class HostedVolume final : private Peers {
     result.set(std::move(value));
   }
 
-  std::unique_ptr<Channel> dial(NodeId node) override;
+  std::unique_ptr<Channel> dial(NodeId node, Lane lane) override;
   Task<std::vector<Candidacy>> canvass(Duration limit) override;
 
   [[nodiscard]] VolumeReport state() const;

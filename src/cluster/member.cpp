@@ -197,10 +197,10 @@ Result<NodeId> ClusterMember::node_of(const Uuid& identity) const {
                            host_.profile.name, registry().name)};
 }
 
-Task<Status> ClusterMember::accept(Uuid caller, Uuid volume, IncomingChannel channel) {
+Task<Status> ClusterMember::accept(Uuid caller, Uuid volume, Lane lane, IncomingChannel channel) {
   const Result<NodeId> from = node_of(caller);
   if (!from.ok()) co_return from.error();
-  co_return volumes_.accept(volume, *from, std::move(channel));
+  co_return volumes_.accept(volume, *from, lane, std::move(channel));
 }
 
 Task<Result<Candidacy>> ClusterMember::nominate(Uuid caller, Uuid volume) {

@@ -50,7 +50,7 @@ class ClusterMember final : public PeerHandler {
 
   // For other nodes, which must be in the registry.
 
-  Task<Status> accept(Uuid caller, Uuid volume, IncomingChannel channel) override;
+  Task<Status> accept(Uuid caller, Uuid volume, Lane lane, IncomingChannel channel) override;
   Task<Result<Candidacy>> nominate(Uuid caller, Uuid volume) override;
   Task<Result<std::optional<Registry>>> exchange(Uuid caller, Registry theirs) override;
   Task<Status> commit(Uuid caller, Registry next) override;

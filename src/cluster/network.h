@@ -36,7 +36,7 @@ class PeerHandler {
  public:
   virtual ~PeerHandler() = default;
 
-  virtual Task<Status> accept(Uuid caller, Uuid volume, IncomingChannel channel) = 0;
+  virtual Task<Status> accept(Uuid caller, Uuid volume, Lane lane, IncomingChannel channel) = 0;
   virtual Task<Result<Candidacy>> nominate(Uuid caller, Uuid volume) = 0;
   virtual Task<Result<std::optional<Registry>>> exchange(Uuid caller, Registry theirs) = 0;
   virtual Task<Status> commit(Uuid caller, Registry next) = 0;
@@ -58,7 +58,7 @@ class Network {
   virtual void set_nodes(const std::vector<NodeEntry>& nodes) = 0;
 
   // From the thread of `loop`, to which the channel then belongs.
-  virtual std::unique_ptr<Channel> dial(Loop& loop, NodeId node, const Uuid& volume) = 0;
+  virtual std::unique_ptr<Channel> dial(Loop& loop, NodeId node, const Uuid& volume, Lane lane) = 0;
 
   virtual Task<Result<Candidacy>> nominate(NodeId node, Uuid volume, Duration limit) = 0;
   // Gives the node our registry, and returns its own if that is newer.

@@ -65,9 +65,9 @@ Result<HostedVolume*> VolumeSet::find(const Uuid& volume) const {
   return found->second.get();
 }
 
-Status VolumeSet::accept(const Uuid& volume, NodeId from, IncomingChannel channel) {
+Status VolumeSet::accept(const Uuid& volume, NodeId from, Lane lane, IncomingChannel channel) {
   const Result<HostedVolume*> hosted = find(volume);
-  if (hosted.ok()) (*hosted)->inbox().submit((*hosted)->accept(from, std::move(channel)));
+  if (hosted.ok()) (*hosted)->inbox().submit((*hosted)->accept(from, lane, std::move(channel)));
   return status_of(hosted);
 }
 

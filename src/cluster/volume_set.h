@@ -20,7 +20,7 @@ class VolumeSet final : public HomeRecord {
   Task<> stop();
 
   // Drops the channel if the volume does not run here.
-  Status accept(const Uuid& volume, NodeId from, IncomingChannel channel);
+  Status accept(const Uuid& volume, NodeId from, Lane lane, IncomingChannel channel);
   Task<Result<Candidacy>> candidacy(Uuid volume, Duration limit);
   // Waits briefly at most.
   Task<NodeReport> report();

@@ -29,6 +29,13 @@ Task<Status> Call::run(const Catalog::Job& job) {
   co_return co_await state_.run(job);
 }
 
+Errand Call::errand() const {
+  // Every session ends before the term is destroyed.
+  return {{incarnation_, id_, oldest_pending_}, [session = session_, &term = state_.term] {
+            return !session->ended() && term.lease().standing().ok();
+          }};
+}
+
 Task<msg::Reply> Call::ask(Work work) {
   Effects effects;
   const Catalog::Job job = [&](Transaction& txn) -> Status {

@@ -25,6 +25,10 @@ class Call {
   [[nodiscard]] Incarnation incarnation() const { return incarnation_; }
   // False once the node has reconnected or gone. Then nothing may be done or granted in its name.
   [[nodiscard]] bool is_current() const { return !session_->ended(); }
+  // For work that another part of this node does in the sender's name.
+  [[nodiscard]] Errand errand() const;
+  // The node will send the request again.
+  void hang_up() { session_->end(); }
   // The change had been made before, and its stored response was used.
   [[nodiscard]] bool was_replayed() const { return replayed_; }
   // The regular files that the change left without a name.

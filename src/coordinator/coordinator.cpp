@@ -6,16 +6,24 @@
 
 namespace covol {
 
-Coordinator::Coordinator(std::string volume_name, Term& term, Catalog& catalog,
-                         const Duration& dead_after)
-    : state_(std::move(volume_name), term, catalog),
+Coordinator::Coordinator(const Surroundings& node, Term& term, Catalog& catalog,
+                         const Victory& victory)
+    : state_(node, term, catalog),
       reaper_(state_),
       service_(state_, reaper_),
-      warden_(state_, dead_after, [this] { wake_reaper(); }),
+      warden_(state_, [this] { wake_reaper(); }),
       commit_at_open_(catalog.counters().commit),
       admission_turn_(state_.loop) {
   for (const RosterEntry& entry : term.roster().entries) {
     state_.members.add(entry.node, entry.incarnation).unwanted = entry.evicting;
+  }
+  // What the election has seen of the predecessor need not be waited for a second time.
+  if (Member* deposed = victory.deposed ? state_.members.find(*victory.deposed) : nullptr) {
+    deposed->watch = victory.watch;
+    if (victory.grounds == Grounds::kHolderRefuses) deposed->refused_at = victory.watch.slot;
+    if (victory.grounds == Grounds::kHolderSilent && !victory.answered) {
+      deposed->last_heard = victory.watch.unchanged_since;
+    }
   }
 }
 
@@ -25,6 +33,7 @@ Task<> Coordinator::run() {
   co_await state_.term.lease().wait_until_ended();
   state_.members.close();
   for (const auto& [node, session] : greeting_) session->end();
+  service_.drop_errands();
   co_await state_.catalog.close();
   co_await state_.gate.drain();
 }
@@ -78,7 +87,7 @@ Task<> Coordinator::converse(std::shared_ptr<Session> session) {
     } else if (const auto* close = std::get_if<msg::Close>(&*message)) {
       state_.grants.close(close->inode, node);
       wake_reaper();
-    } else {
+    } else if (!std::holds_alternative<msg::Ping>(*message)) {
       session->end();
     }
   }
@@ -100,6 +109,7 @@ Task<Member*> Coordinator::admit(std::shared_ptr<Session> session) {
     const Result<Incarnation> incarnation = co_await state_.term.admit(node);
     if (!incarnation.ok()) break;
     log::info("{}: admitted node {} as incarnation {}", state_.name, raw(node), raw(*incarnation));
+    state_.node.record({.kind = EventKind::kAdmitted, .node = node});
     Member& member = members.add(node, *incarnation);
     member.reclaimed = true;
     co_return &member;

@@ -4,13 +4,14 @@
 
 #include "coordinator/service.h"
 #include "coordinator/warden.h"
+#include "membership/election.h"
 
 namespace covol {
 
 class Coordinator {
  public:
-  // The term has begun. `dead_after` is read each time that it is needed.
-  Coordinator(std::string volume_name, Term& term, Catalog& catalog, const Duration& dead_after);
+  // The term has begun.
+  Coordinator(const Surroundings& node, Term& term, Catalog& catalog, const Victory& victory);
 
   // Serves until the term's lease ends, then closes the catalog and waits for all its own work.
   Task<> run();

@@ -44,6 +44,7 @@ struct Member {
   bool unwanted = false;      // It must be evicted.
   bool leaving = false;       // Its eviction has begun.
   SlotWatch watch;
+  std::optional<Slot> refused_at;  // Its slot when it was deposed for refusing connections.
   TimePoint last_heard;
   std::multiset<TimePoint> awaited_since;  // When each unanswered demand was first made.
 

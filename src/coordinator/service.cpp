@@ -80,6 +80,16 @@ Task<msg::Reply> Service::handle(Call& call, const op::Rename& rename) {
   });
 }
 
+// The next coordinator answers, when the request is sent again.
+Task<msg::Reply> Service::handle(Call& call, const op::HandOver& request) {
+  Term& term = state_.term;
+  if (request.epoch == term.roster().epoch && request.successor != term.heartbeat().self()) {
+    term.hand_over(request.successor);
+    call.hang_up();
+  }
+  co_return msg::Reply{.response = encode(op::Done{})};
+}
+
 Task<msg::Reply> Service::handle(Call& call, const op::ReadRecord& read) {
   return call.ask([&](Transaction& txn) { return encode(records::read(txn, read.key)); });
 }

@@ -1,6 +1,8 @@
 // What the coordinator does for each operation.
 #pragma once
 
+#include <list>
+
 #include "coordinator/call.h"
 #include "coordinator/reaper.h"
 
@@ -12,6 +14,8 @@ class Service {
 
   // Does it and replies.
   Task<> serve(Call& call, const op::Operation& operation);
+  // The term has ended: stops waiting for this node's client, which may need the next coordinator.
+  void drop_errands();
 
  private:
   // Names, attributes and records: service.cpp.
@@ -24,6 +28,7 @@ class Service {
   Task<msg::Reply> handle(Call& call, const op::Rename& rename);
   Task<msg::Reply> handle(Call& call, const op::ReadRecord& read);
   Task<msg::Reply> handle(Call& call, const op::WriteRecord& write);
+  Task<msg::Reply> handle(Call& call, const op::HandOver& request);
   Task<> announce_deletion(InodeId inode);
 
   // Whatever involves grants or pools: service_data.cpp.
@@ -43,8 +48,16 @@ class Service {
   Task<Status> commit_writers(InodeId inode, std::optional<NodeId> asker);
   Task<> finish_truncating(InodeId inode, InodeLocks::Lock lock);
 
+  // File redirection: service_files.cpp.
+  Task<msg::Reply> handle(Call& call, const op::ReadFile& read);
+  Task<msg::Reply> handle(Call& call, const op::WriteFile& write);
+  Task<msg::Reply> handle(Call& call, const op::GrowFile& grow);
+  Task<msg::Reply> handle(Call& call, const op::FindReceipt& find);
+  Task<msg::Reply> run_errand(Call& call, op::FileWork work);
+
   CoordinatorState& state_;
   Reaper& reaper_;
+  std::list<Future<Result<Bytes>>> errands_;
 };
 
 }  // namespace covol

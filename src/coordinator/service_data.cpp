@@ -2,6 +2,7 @@
 
 #include "catalog/contents.h"
 #include "catalog/inodes.h"
+#include "catalog/records.h"
 #include "catalog/space.h"
 #include "coordinator/service.h"
 
@@ -94,6 +95,9 @@ Task<msg::Reply> Service::handle(Call& call, const op::Commit& commit) {
                        });
   return call.change({commit.inode}, [&, allowed](Transaction& txn) -> Result<Bytes> {
     if (!allowed) return Error{Errc::kProtocol, "a node mapped blocks without a grant"};
+    for (const op::Receipt& it : commit.receipts) {
+      outcomes::store(txn, it.sender, it.request, encode(it.offset), it.oldest_pending);
+    }
     return respond(contents::commit(txn, call.incarnation(), commit.inode, commit.extents,
                                     commit.size_bytes, commit.modified));
   });

@@ -7,12 +7,23 @@
 #include "coordinator/members.h"
 #include "coordinator/watchers.h"
 #include "membership/term.h"
+#include "protocol/events.h"
+#include "protocol/file_server.h"
 
 namespace covol {
 
+// What a coordinator takes from the node that it runs on. It outlives the term.
+struct Surroundings {
+  const std::string& volume_name;
+  const Duration& dead_after;  // Read each time that it is needed.
+  const EventSink& record;
+  FileServer& files;
+};
+
 struct CoordinatorState {
-  CoordinatorState(std::string volume_name, Term& its_term, Catalog& its_catalog)
-      : name(std::move(volume_name)),
+  CoordinatorState(const Surroundings& its_node, Term& its_term, Catalog& its_catalog)
+      : node(its_node),
+        name(its_node.volume_name),
         loop(its_term.heartbeat().loop()),
         term(its_term),
         catalog(its_catalog),
@@ -24,7 +35,8 @@ struct CoordinatorState {
   // Runs a job. If the catalog itself fails, the term is over.
   Task<Status> run(Catalog::Job job);
 
-  std::string name;
+  Surroundings node;
+  const std::string& name;
   Loop& loop;
   Term& term;
   Catalog& catalog;

@@ -1,5 +1,7 @@
 #include "coordinator/warden.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 
 namespace covol {
@@ -23,6 +25,7 @@ std::string_view Warden::charge_against(const Member& member) const {
     return heartbeat.watched_since(start) >= limit;
   };
   if (member.unwanted) return "it has started afresh, or was being evicted already";
+  if (!member.reclaimed && member.refused_at == member.watch.slot) return "its daemon is gone";
   const bool unheard = has_lasted(member.last_heard, dead_after_);
   if (unheard && has_lasted(member.watch.unchanged_since, dead_after_)) {
     return "it is silent on the disk and on the network";
@@ -38,9 +41,11 @@ std::string_view Warden::charge_against(const Member& member) const {
 
 Task<> Warden::inspect() {
   std::map<NodeId, Member>& members = state_.members.all();
+  Heartbeat& heartbeat = state_.term.heartbeat();
+  heartbeat.set_followers(
+      std::ranges::count_if(members, [](const auto& entry) { return entry.second.attached(); }));
   if (members.empty()) co_return;
   const std::size_t count = raw(members.rbegin()->first) + 1U;
-  Heartbeat& heartbeat = state_.term.heartbeat();
   const Result<std::vector<Slot>> slots =
       co_await read_slots(state_.term.disk(), heartbeat.volume(), NodeId{0}, count);
   if (!slots.ok()) co_return;
@@ -53,9 +58,11 @@ Task<> Warden::inspect() {
     member.watch.observe((*slots)[raw(node)], state_.loop.now());
     if (member.watch.slot.retired == member.incarnation) {
       log::info("{}: node {} has left", state_.name, raw(node));
+      state_.node.record({EventKind::kLeft, node, "its incarnation ended with no I/O outstanding"});
       retired.push_back(node);
     } else if (const std::string_view charge = charge_against(member); !charge.empty()) {
       log::warning("{}: evicting node {}: {}", state_.name, raw(node), charge);
+      state_.node.record({EventKind::kEvicted, node, std::string(charge)});
       charged.push_back(node);
       evictees.push_back({node, member.watch});
     } else {

@@ -7,9 +7,9 @@ namespace covol {
 
 class Warden {
  public:
-  // `dead_after` is read each time that it is needed. `on_gone` is called after members have gone.
-  Warden(CoordinatorState& state, const Duration& dead_after, std::function<void()> on_gone)
-      : state_(state), dead_after_(dead_after), on_gone_(std::move(on_gone)) {}
+  // `on_gone` is called after members have gone.
+  Warden(CoordinatorState& state, std::function<void()> on_gone)
+      : state_(state), dead_after_(state.node.dead_after), on_gone_(std::move(on_gone)) {}
 
   // Looks at the members after each heartbeat, until the term ends.
   Task<> run();

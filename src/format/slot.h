@@ -12,14 +12,16 @@ struct Slot {
   std::uint64_t process = 0;  // Chosen at random by each process that writes the slot.
   std::uint64_t counter = 0;
   Incarnation incarnation{};
-  Incarnation retired{};          // The last incarnation that ended with no I/O outstanding.
-  bool stopped = false;           // The process has left, and will not coordinate.
-  std::uint64_t commit_seen = 0;  // The highest catalog commit that the node knows to be durable.
+  Incarnation retired{};            // The last incarnation that ended with no I/O outstanding.
+  bool stopped = false;             // The process has left, and will not coordinate.
+  std::uint64_t commit_seen = 0;    // The highest catalog commit that the node knows to be durable.
+  std::uint16_t followers = 0;      // As coordinator: the nodes that reach it, itself among them.
+  std::optional<NodeId> successor;  // It has stopped coordinating, so that this node can take over.
 
   bool operator==(const Slot&) const = default;
   static auto fields(auto& self) {
     return std::tie(self.process, self.counter, self.incarnation, self.retired, self.stopped,
-                    self.commit_seen);
+                    self.commit_seen, self.followers, self.successor);
   }
 };
 

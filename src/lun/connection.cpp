@@ -127,16 +127,20 @@ PathState Connection::state_of(std::size_t index) const {
   return state;
 }
 
+Status Connection::refusal() const {
+  if (stopped()) return stopped_error();
+  if (suspended_) return Error{Errc::kUnreachable, "this node has lost its paths to the LUN"};
+  return {};
+}
+
 Task<Status> Connection::until_ready() {
-  while (!ready_ && !stopped()) co_await changed_.wait();
-  if (stopped()) co_return stopped_error();
-  co_return Status{};
+  while (!ready_ && refusal().ok()) co_await changed_.wait();
+  co_return refusal();
 }
 
 Task<Status> Connection::until_settled() {
-  while ((!ready_ || in_doubt_) && !stopped()) co_await changed_.wait();
-  if (stopped()) co_return stopped_error();
-  co_return Status{};
+  while ((!ready_ || in_doubt_) && refusal().ok()) co_await changed_.wait();
+  co_return refusal();
 }
 
 Task<> Connection::back_off(int failures, Duration longest) {

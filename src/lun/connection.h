@@ -42,6 +42,13 @@ class Connection {
   // Commands in flight fail, but may not have returned yet when this ends.
   Task<> stop();
 
+  // In suspension.cpp.
+  [[nodiscard]] bool stranded() const;
+  Task<> suspend();
+  void resume();
+  [[nodiscard]] Prospect prospect() const;
+  [[nodiscard]] bool suspended() const { return suspended_; }
+
   [[nodiscard]] const LunInfo& info() const { return info_; }
   [[nodiscard]] ReservationKey key() const { return key_; }
   [[nodiscard]] bool ready() const { return ready_; }
@@ -89,6 +96,8 @@ class Connection {
   };
 
   [[nodiscard]] bool ending() const { return leaving_ || stopped(); }
+  // Why calls must fail instead of waiting.
+  [[nodiscard]] Status refusal() const;
   [[nodiscard]] PathState state_of(std::size_t index) const;
   // Those that have joined; then those of them whose ports take reservation commands.
   [[nodiscard]] Sessions sessions() const;
@@ -154,6 +163,7 @@ class Connection {
   bool looked_for_predecessor_ = false;
   bool volatile_cache_ = true;
   bool leaving_ = false;
+  bool suspended_ = false;
   std::uint64_t generation_ = 1;
   std::uint64_t cache_losses_ = 0;
 

@@ -66,6 +66,7 @@ Task<Status> Connection::log_in(std::size_t index) {
 }
 
 bool Connection::may_join(const Path& path) const {
+  if (suspended_) return false;
   const auto serves = [](const Path& other) {
     return other.session && carries_io(other.session->access()) && !other.session->cut_off();
   };

@@ -333,6 +333,12 @@ void Lun::start() { commands_->connection().start(); }
 Task<> Lun::unregister() { return commands_->unregister(); }
 Task<> Lun::stop() { return commands_->stop(); }
 
+bool Lun::stranded() const { return commands_->connection().stranded(); }
+Task<> Lun::suspend() { return commands_->connection().suspend(); }
+void Lun::resume() { commands_->connection().resume(); }
+bool Lun::suspended() const { return commands_->connection().suspended(); }
+Prospect Lun::prospect() const { return commands_->connection().prospect(); }
+
 const LunInfo& Lun::info() const { return commands_->connection().info(); }
 ReservationKey Lun::key() const { return commands_->connection().key(); }
 bool Lun::ready() const { return commands_->connection().ready(); }

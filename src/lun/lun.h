@@ -15,7 +15,8 @@
 // A silent session counts as lost only once there is another way to go. A path that returns breaks
 // the connection too, after its probation. docs/multipath.md has the rules.
 //
-// Calls wait while the connection is broken, and fail with kStopped after stop().
+// Calls wait while the connection is broken. They fail with kUnreachable while it is suspended, and
+// with kStopped after stop().
 #pragma once
 
 #include <memory>
@@ -24,23 +25,11 @@
 #include <string>
 #include <vector>
 
-#include "lun/disk.h"
-#include "lun/lun_info.h"
+#include "lun/access.h"
 #include "lun/path.h"
 #include "runtime/sync.h"
 
 namespace covol {
-
-// Decides whether its owner may write now.
-class WriteGuard {
- public:
-  virtual ~WriteGuard() = default;
-
-  // Asked before each attempt at each command, with no wait between the answer and the sending.
-  [[nodiscard]] virtual bool is_open() const = 0;
-  // Waits until is_open(), or fails if it never will be again.
-  virtual Task<Status> wait_until_open() = 0;
-};
 
 // Peers exchange these numbers.
 enum class PathCondition : std::uint8_t {
@@ -61,7 +50,10 @@ struct PathState {
   PathCondition condition = PathCondition::kDown;
 };
 
-class Lun final : public DiskReader {
+// What a suspended Lun could go back to.
+enum class Prospect : std::uint8_t { kNoPath, kOnProbation, kProvenPath };
+
+class Lun final : public LunAccess {
  public:
   // `paths` must outlive the Lun. A path that leads to another LUN than `info.id` is not used.
   Lun(Loop& loop, PathSource& paths, LunInfo info, ReservationKey key);
@@ -77,16 +69,24 @@ class Lun final : public DiskReader {
   // It cannot end a guard's wait_until_open(): make those fail first.
   Task<> stop();
 
-  [[nodiscard]] const LunInfo& info() const;
+  // No session is worth waiting for: each is lost, overdue, or on a port that carries no I/O.
+  [[nodiscard]] bool stranded() const;
+  // For a node that goes another way. Gives up every session, and registers on no new one until
+  // resume(). When it ends, settled() tells whether writes are in doubt. Both raise generation().
+  Task<> suspend();
+  void resume();
+  [[nodiscard]] bool suspended() const;
+  [[nodiscard]] Prospect prospect() const;
+
+  [[nodiscard]] const LunInfo& info() const override;
   [[nodiscard]] ReservationKey key() const;
   // Registered on at least one path, and not broken.
   [[nodiscard]] bool ready() const;
   // No write is in doubt.
   [[nodiscard]] bool settled() const;
   [[nodiscard]] std::uint64_t generation() const;
-  // Rises whenever unflushed writes may have been lost: when a session ends and the LUN has, or may
-  // have, a volatile cache. A flush vouches only for writes that ended under the current count.
-  [[nodiscard]] std::uint64_t cache_losses() const;
+  // Rises when a session ends and the LUN has, or may have, a volatile cache.
+  [[nodiscard]] std::uint64_t cache_losses() const override;
   [[nodiscard]] std::vector<PathState> paths() const;
   // Notified when ready(), settled() or generation() changes, and on stop().
   Condition& changed();
@@ -95,13 +95,12 @@ class Lun final : public DiskReader {
   // time, so that heartbeats do not wait long behind them. A read that fits one command, like
   // reservation() and keys(), was sent in the generation in which it returns.
   Task<Status> read(DiskOffset offset, ByteSpan data) override;
-  // Writes the concatenation of `parts`, which need not be whole sectors each. Waits until the Lun
-  // is settled and the guard is open. A command in doubt is neither retried nor failed before it is
-  // settled, except by stop(). A thin array that is full gives kNoSpace.
-  Task<Status> write(DiskOffset offset, std::span<const ByteView> parts, WriteGuard& guard);
-  // Covers every write that ended before the call; see cache_losses(). Concurrent calls share
-  // commands.
-  Task<Status> flush();
+  // A command in doubt is neither retried nor failed before it is settled, except by stop() and
+  // suspend().
+  Task<Status> write(DiskOffset offset, std::span<const ByteView> parts,
+                     WriteGuard& guard) override;
+  // Concurrent calls share commands.
+  Task<Status> flush() override;
 
   // The heartbeat's write: unguarded, ahead of queued I/O, and allowed while not settled. It is
   // never in doubt, as a late one does no harm; it fails if the connection breaks under it.

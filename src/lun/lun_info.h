@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <tuple>
 
 #include "base/types.h"
 
@@ -15,6 +16,11 @@ struct LunInfo {
   std::uint64_t size_bytes = 0;
   std::uint32_t sector_bytes = 0;        // 512 or 4096.
   std::uint32_t max_transfer_bytes = 0;  // The most that one command is given.
+
+  static auto fields(auto& self) {
+    return std::tie(self.id, self.vendor, self.product, self.size_bytes, self.sector_bytes,
+                    self.max_transfer_bytes);
+  }
 };
 
 struct Reservation {

@@ -1,1 +1,1 @@
-covol_library(membership PUBLIC covol_protocol)
+covol_library(membership PUBLIC covol_route)

@@ -1,94 +1,115 @@
 #include "membership/election.h"
 
-#include <algorithm>
+#include <fmt/core.h>
 
-#include "base/log.h"
+#include <algorithm>
 
 namespace covol {
 namespace {
 
-constexpr Duration kCanvassLimit = std::chrono::milliseconds(300);
+constexpr Duration kCanvassLimit = std::chrono::milliseconds(200);
+// While the holder is silent, nodes look this often, and so also hear sooner of its successor.
+constexpr Duration kAlertInterval = std::chrono::milliseconds(50);
 // After this long, a node bids although another was nominated.
 constexpr Duration kNomineeHeadStart = std::chrono::seconds(2);
 
 }  // namespace
-
-std::optional<NodeId> nominee_of(const std::vector<Candidacy>& candidates) {
-  const auto best = std::ranges::min_element(candidates, {}, [](const Candidacy& it) {
-    return std::tuple(!it.eligible, it.volumes_owned, it.node);
-  });
-  if (best == candidates.end() || !best->eligible) return std::nullopt;
-  return best->node;
-}
 
 void Election::stop() {
   stopped_ = true;
   heartbeat_.changed().notify_all();
 }
 
-Task<bool> Election::run_until_won() {
+Task<std::optional<Victory>> Election::run_until_won() {
   // What was seen before now may be from this node's own last term.
   std::uint64_t handled_beat = heartbeat_.beats_started();
   heartbeat_.hurry();
-  watched_.reset();
-  vacant_since_.reset();
+  watch(std::nullopt);
+  last_bid_ = {};
   while (!stopped_ && heartbeat_.health().ok()) {
     const Sighting* sighting = heartbeat_.latest();
-    if (sighting == nullptr || sighting->beat <= handled_beat) {
+    if (sighting == nullptr || sighting->beat <= handled_beat || !sighting->direct) {
       co_await heartbeat_.changed().wait();
       continue;
     }
     handled_beat = sighting->beat;
-    const std::uint64_t generation = sighting->generation;
-    const std::optional<Reservation> reservation = sighting->reservation;
-    if (reservation != watched_) {
-      watched_ = reservation;
-      holder_ = {{}, heartbeat_.loop().now()};
-      vacant_since_.reset();
-      problem_.clear();
-    }
-    if (reservation && reservation->holder == heartbeat_.lun().key()) co_return true;
-
-    bool vacant = true;
-    if (reservation) vacant = co_await holder_is_gone(*reservation);
-    if (vacant) {
-      co_await bid(reservation, generation);
-    } else {
-      vacant_since_.reset();
-    }
+    if (sighting->reservation != watched_) watch(sighting->reservation);
+    if (watched_ && watched_->holder == heartbeat_.lun().key()) co_return last_bid_;
+    co_await consider(sighting->generation);
   }
-  co_return false;
+  co_return std::nullopt;
 }
 
-Task<bool> Election::holder_is_gone(Reservation reservation) {
-  const std::optional<NodeId> node = node_of_key(cluster_, reservation.holder);
-  if (!node) {
+void Election::watch(std::optional<Reservation> reservation) {
+  watched_ = reservation;
+  watched_from_ = heartbeat_.loop().now();
+  holder_ = {{}, watched_from_};
+  vacant_since_.reset();
+  problem_.clear();
+}
+
+Task<std::optional<HolderView>> Election::look_at(NodeId holder) {
+  const Result<Slot> slot = co_await read_slot(heartbeat_.lun(), heartbeat_.volume(), holder);
+  if (!slot.ok()) co_return std::nullopt;
+  holder_.observe(*slot, heartbeat_.loop().now());
+  const Duration unreached = std::min(cut_off_for_(), heartbeat_.watched_since(watched_from_));
+  const HolderView view{holder, *slot, heartbeat_.watched_since(holder_.unchanged_since),
+                        unreached >= dead_after_};
+  if (view.is_suspect()) co_return view;
+  vacant_since_.reset();
+  co_return std::nullopt;
+}
+
+Task<> Election::consider(std::uint64_t generation) {
+  if (!watched_) {
+    const std::vector<Candidacy> answers = co_await peers_.canvass(kCanvassLimit);
+    const Victory unopposed{Grounds::kUnreserved, {}, {}};
+    if (has_turn(answers)) co_await bid(unopposed, generation);
+    co_return;
+  }
+  const std::optional<NodeId> holder = node_of_key(cluster_, watched_->holder);
+  if (!holder) {
     problem_ = fmt::format(
         "the LUN is reserved by {}, which is not a key of this cluster; find the host that uses it",
-        to_string(reservation.holder));
-    co_return false;
+        to_string(watched_->holder));
+    co_return;
   }
-  const Result<Slot> slot = co_await read_slot(heartbeat_.lun(), heartbeat_.volume(), *node);
-  if (!slot.ok()) co_return false;
-  holder_.observe(*slot, heartbeat_.loop().now());
-  co_return slot->stopped || heartbeat_.watched_since(holder_.unchanged_since) >= dead_after_;
+  std::optional<HolderView> view = co_await look_at(*holder);
+  if (!view) co_return;
+  const std::vector<Candidacy> answers = co_await peers_.canvass(kCanvassLimit);
+  view = co_await look_at(*holder);
+  if (!view) co_return;
+
+  const bool answered = std::ranges::count(answers, *holder, &Candidacy::node) > 0;
+  const Victory hoped_for{grounds_against(*view, answers, dead_after_), holder, holder_, answered};
+  if (hoped_for.grounds == Grounds::kNone) {
+    vacant_since_.reset();
+  } else if (hoped_for.grounds == Grounds::kHandedOver && view->silent_for < dead_after_
+                 ? view->slot.successor == heartbeat_.self()
+                 : has_turn(answers)) {
+    co_return co_await bid(hoped_for, generation);
+  }
+  // A network split may last, and is nothing to hurry for.
+  if (view->unreachable && view->silent_for < kHeartbeatInterval) co_return;
+  co_await sleep(heartbeat_.loop(), kAlertInterval);
+  heartbeat_.hurry();
 }
 
-Task<> Election::bid(std::optional<Reservation> reservation, std::uint64_t generation) {
-  const std::vector<Candidacy> candidates = co_await peers_.canvass(kCanvassLimit);
-  if (stopped_) co_return;
-  if (reservation && std::ranges::any_of(candidates, &Candidacy::coordinating)) co_return;
-
+bool Election::has_turn(const std::vector<Candidacy>& answers) {
   const TimePoint now = heartbeat_.loop().now();
   const TimePoint since = vacant_since_.value_or(now);
   vacant_since_ = since;
   const NodeId self = heartbeat_.self();
-  if (nominee_of(candidates).value_or(self) != self && now - since < kNomineeHeadStart) co_return;
+  return nominee_of(answers).value_or(self) == self || now - since >= kNomineeHeadStart;
+}
 
+Task<> Election::bid(Victory hoped_for, std::uint64_t generation) {
+  if (stopped_) co_return;
+  last_bid_ = hoped_for;
   // Always by PREEMPT: between a RELEASE and a RESERVE, anybody could write.
   Lun& lun = heartbeat_.lun();
   Task<Status> attempt =
-      reservation ? lun.preempt(reservation->holder, generation) : lun.reserve(generation);
+      watched_ ? lun.preempt(watched_->holder, generation) : lun.reserve(generation);
   const Status taken = co_await attempt;
   if (taken.ok()) heartbeat_.hurry();
 }

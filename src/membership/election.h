@@ -2,38 +2,57 @@
 // nominate over the network, so that usually only one bids; the reservation decides.
 #pragma once
 
+#include "membership/grounds.h"
 #include "membership/heartbeat.h"
-#include "protocol/peers.h"
 
 namespace covol {
 
-// The eligible node that owns the fewest volumes.
-std::optional<NodeId> nominee_of(const std::vector<Candidacy>& candidates);
+struct Victory {
+  Grounds grounds = Grounds::kStillHolder;
+  std::optional<NodeId> deposed;
+  SlotWatch watch;        // Of the node that was deposed.
+  bool answered = false;  // It was still to be heard on the network.
+};
 
 class Election {
  public:
-  // `dead_after` is read each time that it is needed.
-  Election(Heartbeat& heartbeat, Peers& peers, const Uuid& cluster, const Duration& dead_after)
-      : heartbeat_(heartbeat), peers_(peers), cluster_(cluster), dead_after_(dead_after) {}
+  // How long this node has been without a line to a coordinator.
+  using CutOffFor = std::function<Duration()>;
 
-  // True once this node's key has been seen holding the reservation; false if told to stop.
-  Task<bool> run_until_won();
+  // `dead_after` is read each time that it is needed.
+  Election(Heartbeat& heartbeat, Peers& peers, const Uuid& cluster, const Duration& dead_after,
+           CutOffFor cut_off_for)
+      : heartbeat_(heartbeat),
+        peers_(peers),
+        cluster_(cluster),
+        dead_after_(dead_after),
+        cut_off_for_(std::move(cut_off_for)) {}
+
+  // Ends once this node's key has been seen holding the reservation; with nothing if told to stop.
+  Task<std::optional<Victory>> run_until_won();
   void stop();
 
   // Why nobody of this cluster can coordinate; usually empty.
   [[nodiscard]] const std::string& problem() const { return problem_; }
 
  private:
-  Task<bool> holder_is_gone(Reservation reservation);
-  Task<> bid(std::optional<Reservation> reservation, std::uint64_t generation);
+  void watch(std::optional<Reservation> reservation);
+  Task<> consider(std::uint64_t generation);
+  // Nothing unless the holder is suspect.
+  Task<std::optional<HolderView>> look_at(NodeId holder);
+  bool has_turn(const std::vector<Candidacy>& answers);
+  Task<> bid(Victory hoped_for, std::uint64_t generation);
 
   Heartbeat& heartbeat_;
   Peers& peers_;
   Uuid cluster_;
   const Duration& dead_after_;
+  CutOffFor cut_off_for_;
   std::optional<Reservation> watched_;
+  TimePoint watched_from_;
   SlotWatch holder_;
   std::optional<TimePoint> vacant_since_;
+  Victory last_bid_;
   std::string problem_;
   bool stopped_ = false;
 };

@@ -11,13 +11,13 @@ constexpr Duration kPromptWithin = 4 * kHeartbeatInterval;
 // Reads that do not wait behind file data.
 class UrgentReader final : public DiskReader {
  public:
-  explicit UrgentReader(Lun& lun) : lun_(lun) {}
+  explicit UrgentReader(Route& route) : route_(route) {}
   Task<Status> read(DiskOffset offset, ByteSpan data) override {
-    return lun_.read_urgently(offset, data);
+    return route_.read_urgently(offset, data);
   }
 
  private:
-  Lun& lun_;
+  Route& route_;
 };
 
 }  // namespace
@@ -29,9 +29,10 @@ Error twin_error() {
           "join it to the cluster"};
 }
 
-Heartbeat::Heartbeat(Loop& loop, Lun& lun, const Uuid& volume, NodeId self, const Slot& inherited)
+Heartbeat::Heartbeat(Loop& loop, Route& route, const Uuid& volume, NodeId self,
+                     const Slot& inherited)
     : loop_(loop),
-      lun_(lun),
+      route_(route),
       volume_(volume),
       self_(self),
       inherited_process_(inherited.process),
@@ -65,29 +66,35 @@ void Heartbeat::hurry() {
 }
 
 Task<> Heartbeat::sign_off() {
-  if (!health_.is(Errc::kStopped) || !lun_.ready()) co_return;
+  if (!health_.is(Errc::kStopped) || !route_.ready()) co_return;
   slot_.stopped = true;
   // If it fails, the others find out by this node's silence.
   [[maybe_unused]] const Status written = co_await write_slot();
 }
 
+void Heartbeat::set_incarnation(Incarnation incarnation) {
+  slot_.incarnation = incarnation;
+  route_.set_incarnation(incarnation);
+}
+
+bool Heartbeat::is_prompt() const {
+  return latest_ && latest_->generation == lun().generation() &&
+         loop_.now() - latest_->sent <= kPromptWithin;
+}
+
 Duration Heartbeat::watched_since(TimePoint start) const {
-  const TimePoint now = loop_.now();
-  if (!latest_ || latest_->generation != lun_.generation() || now - latest_->sent > kPromptWithin) {
-    return Duration::zero();
-  }
-  return now - std::max(start, prompt_since_);
+  return is_prompt() ? loop_.now() - std::max(start, prompt_since_) : Duration::zero();
 }
 
 Task<Status> Heartbeat::write_slot() {
   ++slot_.counter;
   const Bytes block = seal_slot(volume_, slot_);
-  co_return co_await lun_.write_heartbeat(layout::heartbeat_of(self_), block);
+  co_return co_await route_.write_heartbeat(layout::heartbeat_of(self_), block);
 }
 
 // Whoever formats the LUN anew, or starts as this node's twin, breaks our connection first.
 Task<Status> Heartbeat::check_slot_is_ours() {
-  UrgentReader reader(lun_);
+  UrgentReader reader(route_);
   MirrorState unused;
   const Result<Roster> roster = co_await read_roster(reader, volume_, unused);
   if (!roster.ok()) co_return roster.error();
@@ -103,7 +110,7 @@ Task<Status> Heartbeat::check_slot_is_ours() {
 }
 
 Task<Status> Heartbeat::beat() {
-  Sighting sighting{.generation = lun_.generation()};
+  Sighting sighting{.generation = lun().generation()};
   if (slot_checked_in_ != sighting.generation || !problem_.empty()) {
     Status ours = co_await check_slot_is_ours();
     if (!ours.ok()) co_return ours;
@@ -114,20 +121,24 @@ Task<Status> Heartbeat::beat() {
   Status written = co_await write_slot();
   if (!written.ok()) co_return written;
 
-  UrgentReader reader(lun_);
+  UrgentReader reader(route_);
   MirrorState unused;
   Result<Roster> roster = co_await read_roster(reader, volume_, unused);
   if (!roster.ok()) co_return roster.error();
-  const Result<std::optional<Reservation>> reservation = co_await lun_.reservation();
-  if (!reservation.ok()) co_return reservation.error();
-  if (lun_.generation() != sighting.generation) {
+  sighting.direct = !route_.redirected();
+  if (sighting.direct) {
+    const Result<std::optional<Reservation>> reservation = co_await lun().reservation();
+    if (!reservation.ok()) co_return reservation.error();
+    sighting.reservation = *reservation;
+  }
+  if (lun().generation() != sighting.generation) {
     hurried_ = true;
     co_return Status{};
   }
 
-  if (watched_since({}) == Duration::zero()) prompt_since_ = loop_.now();
+  if (!is_prompt()) prompt_since_ = loop_.now();
+  route_.saw_roster(*roster);
   sighting.roster = std::move(*roster);
-  sighting.reservation = *reservation;
   latest_ = std::move(sighting);
   changed_.notify_all();
   co_return Status{};

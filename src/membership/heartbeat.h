@@ -7,7 +7,7 @@
 
 #include "format/roster.h"
 #include "format/slot.h"
-#include "lun/lun.h"
+#include "route/route.h"
 #include "runtime/sync.h"
 
 namespace covol {
@@ -19,13 +19,14 @@ struct Sighting {
   TimePoint sent;                // When the slot's write was sent, before anything was read.
   std::uint64_t generation = 0;  // The Lun's, throughout the beat.
   Roster roster;
-  std::optional<Reservation> reservation;
+  bool direct = false;                     // Not through the coordinator.
+  std::optional<Reservation> reservation;  // Known only if direct.
 };
 
 class Heartbeat {
  public:
   // `inherited` is what this node's last process left in the slot.
-  Heartbeat(Loop& loop, Lun& lun, const Uuid& volume, NodeId self, const Slot& inherited);
+  Heartbeat(Loop& loop, Route& route, const Uuid& volume, NodeId self, const Slot& inherited);
 
   // Beats until stop(), or until another process is found writing this node's slot.
   Task<> run();
@@ -48,16 +49,20 @@ class Heartbeat {
   // How long this node has been a reliable witness since `start`. Time counts only while its own
   // beats are prompt: when the array or this host stalls, that says nothing about anybody else.
   [[nodiscard]] Duration watched_since(TimePoint start) const;
+  [[nodiscard]] bool is_prompt() const;
 
   // What the next beats say.
-  void set_incarnation(Incarnation incarnation) { slot_.incarnation = incarnation; }
+  void set_incarnation(Incarnation incarnation);
   [[nodiscard]] Incarnation incarnation() const { return slot_.incarnation; }
   void set_retired(Incarnation incarnation) { slot_.retired = incarnation; }
+  void set_followers(std::size_t count) { slot_.followers = static_cast<std::uint16_t>(count); }
+  void set_successor(std::optional<NodeId> node) { slot_.successor = node; }
   void saw_commit(std::uint64_t commit) { slot_.commit_seen = std::max(slot_.commit_seen, commit); }
   [[nodiscard]] std::uint64_t commit_seen() const { return slot_.commit_seen; }
 
   [[nodiscard]] Loop& loop() const { return loop_; }
-  [[nodiscard]] Lun& lun() const { return lun_; }
+  [[nodiscard]] Route& route() const { return route_; }
+  [[nodiscard]] Lun& lun() const { return route_.lun(); }
   [[nodiscard]] const Uuid& volume() const { return volume_; }
   [[nodiscard]] NodeId self() const { return self_; }
 
@@ -68,7 +73,7 @@ class Heartbeat {
   void halt(Error reason);
 
   Loop& loop_;
-  Lun& lun_;
+  Route& route_;
   Uuid volume_;
   NodeId self_;
   std::uint64_t inherited_process_;

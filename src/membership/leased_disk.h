@@ -14,7 +14,7 @@ namespace covol {
 
 class LeasedDisk final : public Disk {
  public:
-  LeasedDisk(Loop& loop, Lun& lun, Lease& lease)
+  LeasedDisk(Loop& loop, LunAccess& lun, Lease& lease)
       : lun_(lun), lease_(lease), unflushed_(sector_bytes()), changed_(loop) {}
 
   Task<Status> read(DiskOffset offset, ByteSpan data) override;
@@ -30,7 +30,7 @@ class LeasedDisk final : public Disk {
   [[nodiscard]] bool must_verify() const;
   Task<> verify();
 
-  Lun& lun_;
+  LunAccess& lun_;
   Lease& lease_;
   UnflushedWrites unflushed_;
   std::uint64_t cache_losses_ = 0;  // The Lun's count when the array last had all of `unflushed_`.

@@ -3,6 +3,29 @@
 #include <algorithm>
 
 namespace covol {
+namespace {
+
+// Open until the connection breaks, the lease lapses or the incarnation is marked, and never again.
+class OneAttempt final : public WriteGuard {
+ public:
+  OneAttempt(Term& term, Incarnation incarnation)
+      : term_(term), incarnation_(incarnation), generation_(term.heartbeat().lun().generation()) {}
+
+  [[nodiscard]] bool is_open() const override {
+    return generation_ == term_.heartbeat().lun().generation() && term_.lease().is_open() &&
+           term_.roster().admits(incarnation_);
+  }
+  Task<Status> wait_until_open() override {
+    co_return Error{Errc::kConflict, "the coordinator could not forward the write"};
+  }
+
+ private:
+  Term& term_;
+  Incarnation incarnation_;
+  std::uint64_t generation_;
+};
+
+}  // namespace
 
 Term::Term(Heartbeat& heartbeat, const Uuid& cluster)
     : heartbeat_(heartbeat),
@@ -12,7 +35,8 @@ Term::Term(Heartbeat& heartbeat, const Uuid& cluster)
           heartbeat, [this](const Sighting& sighting) { return judge(sighting); },
           "the reservation is no longer this node's"),
       disk_(heartbeat.loop(), heartbeat.lun(), lease_),
-      roster_turn_(heartbeat.loop()) {}
+      roster_turn_(heartbeat.loop()),
+      forwarded_(heartbeat.loop()) {}
 
 // Whoever takes the reservation removes this node's key, which breaks the Lun's connection. So a
 // sighting of the current generation that shows our key holding it is still true for each write.
@@ -35,6 +59,7 @@ Task<Status> Term::begin() {
   Result<Roster> found = co_await read_roster(disk_, heartbeat_.volume(), roster_state_);
   if (!found.ok()) co_return found.error();
   roster_ = std::move(*found);
+  if (roster_.epoch != Epoch{}) predecessor_ = roster_.coordinator;
   const Epoch epoch{raw(roster_.epoch) + 1};
   epoch_ = epoch;
   const std::function<void(Roster&)> claim = [&](Roster& roster) {
@@ -93,6 +118,7 @@ Task<Status> Term::evict(std::vector<Evictee> evictees) {
   for (const NodeId node : nodes) {
     Task<Status> silencing = node == heartbeat_.self() ? await_own_retirement() : preempt(node);
     if (status.ok()) status = co_await silencing;
+    if (status.ok()) status = co_await finish_forwarding(node);
   }
   if (status.ok()) status = co_await heartbeat_.lun().barrier();
   for (const Evictee& evictee : evictees) {
@@ -100,6 +126,35 @@ Task<Status> Term::evict(std::vector<Evictee> evictees) {
   }
   if (status.ok()) status = co_await dismiss(nodes);
   co_return status;
+}
+
+Task<Status> Term::fence(NodeId node, bool writes_in_doubt) {
+  Status status = co_await preempt(node);
+  if (status.ok() && writes_in_doubt) status = co_await heartbeat_.lun().barrier();
+  co_return status;
+}
+
+Task<Status> Term::forward(NodeId node, Incarnation incarnation, DiskOffset offset, ByteView data) {
+  Lun& lun = heartbeat_.lun();
+  ++forwarding_[node];
+  Status status = co_await lease_.wait_until_open();
+  OneAttempt guard(*this, incarnation);
+  if (status.ok()) status = co_await lun.write(offset, std::span(&data, 1), guard);
+  if (status.is(Errc::kUnreachable) || status.is(Errc::kStopped)) {
+    lease_.end(status.error().message);  // It may be in doubt, which only a takeover settles.
+  }
+  if (--forwarding_[node] == 0) forwarded_.notify_all();
+  co_return status;
+}
+
+Task<Status> Term::finish_forwarding(NodeId node) {
+  while (forwarding_[node] > 0) co_await forwarded_.wait();
+  co_return lease_.standing();
+}
+
+void Term::hand_over(NodeId successor) {
+  successor_ = successor;
+  lease_.end("the role was handed over");
 }
 
 Task<Status> Term::preempt(NodeId node) {
@@ -132,12 +187,14 @@ Task<Status> Term::await_own_retirement() {
 Task<Status> Term::outlast_lease(Evictee evictee, TimePoint marked) {
   const Result<Slot> slot = co_await read_slot(disk_, heartbeat_.volume(), evictee.node);
   if (!slot.ok()) co_return slot.error();
-  // A lease starts with a heartbeat, so one that has been silent for that long has none left.
-  const bool silent = slot->process != 0 && *slot == evictee.watch.slot &&
-                      heartbeat_.watched_since(evictee.watch.unchanged_since) >= kLeaseWait;
-  const TimePoint safe = marked + kLeaseWait;
   Loop& loop = heartbeat_.loop();
-  while (!silent && loop.now() < safe && lease_.standing().ok()) {
+  TimePoint safe = marked + kLeaseWait;
+  // A lease starts with a heartbeat, so the time for which there has been none counts too.
+  if (slot->process != 0 && *slot == evictee.watch.slot) {
+    const Duration silent = heartbeat_.watched_since(evictee.watch.unchanged_since);
+    safe = std::min(safe, loop.now() - silent + kLeaseWait);
+  }
+  while (loop.now() < safe && lease_.standing().ok()) {
     co_await heartbeat_.changed().wait_for(safe - loop.now());
   }
   co_return lease_.standing();

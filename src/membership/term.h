@@ -2,6 +2,7 @@
 // writes the roster. After any failure here, end it and begin another.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -30,6 +31,21 @@ class Term {
   // Drops incarnations that have said that they are finished, or that have been fenced.
   Task<Status> dismiss(std::vector<NodeId> nodes);
 
+  // For a node that has given up its sessions: none of their writes can be accepted any more, and
+  // with `writes_in_doubt`, those that were have landed.
+  Task<Status> fence(NodeId node, bool writes_in_doubt);
+  // Writes for another node, while its incarnation is admitted, and never again after a lost
+  // session. If the term still stands when this ends, the write can land no later. kConflict: try
+  // again.
+  Task<Status> forward(NodeId node, Incarnation incarnation, DiskOffset offset, ByteView data);
+  Task<Status> finish_forwarding(NodeId node);
+
+  // Ends the term, in favour of that node.
+  void hand_over(NodeId successor);
+  [[nodiscard]] std::optional<NodeId> successor() const { return successor_; }
+
+  // The coordinator of the epoch before.
+  [[nodiscard]] std::optional<NodeId> predecessor() const { return predecessor_; }
   // As last written.
   [[nodiscard]] const Roster& roster() const { return roster_; }
   Lease& lease() { return lease_; }
@@ -52,6 +68,10 @@ class Term {
   Roster roster_;
   MirrorState roster_state_;
   Mutex roster_turn_;
+  std::map<NodeId, std::size_t> forwarding_;  // Writes under way.
+  Condition forwarded_;
+  std::optional<NodeId> predecessor_;
+  std::optional<NodeId> successor_;
 };
 
 }  // namespace covol

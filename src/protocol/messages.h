@@ -64,7 +64,12 @@ struct Answer {
   static auto fields(auto& self) { return std::tie(self.id, self.released, self.uncommitted); }
 };
 
-using FromNode = std::variant<Hello, Request, Close, Answer>;
+// A sign of life from a node whose heartbeats do not get through to the LUN.
+struct Ping {
+  static auto fields(auto&) { return std::tie(); }
+};
+
+using FromNode = std::variant<Hello, Request, Close, Answer, Ping>;
 
 // --- From the coordinator
 

@@ -14,6 +14,7 @@ inline constexpr std::size_t kMaxRangesPerReturn = 512;
 inline constexpr std::size_t kMaxExtentsPerReply = 4096;
 inline constexpr std::size_t kMaxEntriesPerReply = 128;
 inline constexpr std::size_t kMaxRecordBytes = kMiB;
+inline constexpr std::size_t kMaxRedirectedBytes = 32 * kMiB;
 
 struct Done {
   static auto fields(auto&) { return std::tie(); }
@@ -186,6 +187,17 @@ struct ChangeAttributes {
   static auto fields(auto& self) { return std::tie(self.inode, self.change); }
 };
 
+// Records where another node's redirected append went. It is committed with the append.
+struct Receipt {
+  Incarnation sender{};
+  std::uint64_t request = 0;
+  std::uint64_t oldest_pending = 0;
+  std::uint64_t offset = 0;
+  static auto fields(auto& self) {
+    return std::tie(self.sender, self.request, self.oldest_pending, self.offset);
+  }
+};
+
 // Maps holes to blocks from the sender's pool, whose data it has flushed.
 struct Commit {
   using Response = Done;
@@ -194,8 +206,9 @@ struct Commit {
   std::vector<Extent> extents;
   std::uint64_t size_bytes = 0;  // The file is at least this long.
   std::optional<FileTime> modified;
+  std::vector<Receipt> receipts;
   static auto fields(auto& self) {
-    return std::tie(self.inode, self.extents, self.size_bytes, self.modified);
+    return std::tie(self.inode, self.extents, self.size_bytes, self.modified, self.receipts);
   }
 };
 
@@ -225,8 +238,55 @@ struct WriteRecord {
   static auto fields(auto& self) { return std::tie(self.key, self.expected_version, self.value); }
 };
 
+// Has the coordinator give its role to `successor`, unless the epoch is over already.
+struct HandOver {
+  using Response = Done;
+  Epoch epoch{};
+  NodeId successor{};
+  static auto fields(auto& self) { return std::tie(self.epoch, self.successor); }
+};
+
+// --- File redirection: work for the client on the coordinator's node. A change is durable before
+// it is answered.
+
+struct ReadFile {
+  using Response = Bytes;
+  InodeId inode{};
+  std::uint64_t offset = 0;
+  std::uint64_t length_bytes = 0;
+  static auto fields(auto& self) { return std::tie(self.inode, self.offset, self.length_bytes); }
+};
+
+struct WriteFile {
+  using Response = std::uint64_t;  // The offset.
+  static constexpr bool kIsChange = true;
+  InodeId inode{};
+  std::optional<std::uint64_t> offset;  // None to append.
+  Bytes data;
+  static auto fields(auto& self) { return std::tie(self.inode, self.offset, self.data); }
+};
+
+struct GrowFile {
+  using Response = bool;  // False if it is that long already.
+  static constexpr bool kIsChange = true;
+  InodeId inode{};
+  std::uint64_t size_bytes = 0;
+  static auto fields(auto& self) { return std::tie(self.inode, self.size_bytes); }
+};
+
+using FileWork = std::variant<ReadFile, WriteFile, GrowFile>;
+
+// For the client that does such work: has this append been made?
+struct FindReceipt {
+  using Response = std::optional<std::uint64_t>;  // Its offset.
+  Incarnation sender{};
+  std::uint64_t request = 0;
+  static auto fields(auto& self) { return std::tie(self.sender, self.request); }
+};
+
 using Operation = std::variant<Lookup, GetAttributes, ReadSymlink, List, GetSpace, GetExtents,
                                ReadRecord, Acquire, SyncWriters, AnnounceSize, Create, Link, Remove,
-                               Rename, ChangeAttributes, Commit, Refill, ReturnSpace, WriteRecord>;
+                               Rename, ChangeAttributes, Commit, Refill, ReturnSpace, WriteRecord,
+                               HandOver, ReadFile, WriteFile, GrowFile, FindReceipt>;
 
 }  // namespace covol::op

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 #include "base/types.h"
@@ -30,12 +31,31 @@ class Channel {
   virtual void close() = 0;
 };
 
-// A node's answer when a volume needs a coordinator.
+// What a stream carries. Streams on different lanes never queue behind each other.
+enum class Lane : std::uint8_t {
+  kRequests,    // messages.h.
+  kHeartbeats,  // forwarding.h, like the rest: a node's heartbeats, and whatever else is small.
+  kFirstData,   // Sectors. The data lanes are spread over the best networks.
+};
+inline constexpr std::size_t kDataLanes = 4;
+inline constexpr std::size_t kLanes = raw(Lane::kFirstData) + kDataLanes;
+
+// A node's answer when another asks who coordinates a volume, or who could.
 struct Candidacy {
   NodeId node{};
   bool eligible = false;            // It reaches the LUN and would take the role.
   bool coordinating = false;        // It has the role, and a lease for it.
   std::uint32_t volumes_owned = 0;  // Filled in by the cluster; a volume knows only itself.
+  Epoch epoch{};                    // Of its term, once that is in the roster.
+  bool forwards = false;            // It coordinates, and the LUN answers it promptly.
+  bool stranded = false;            // It has no working path.
+  bool cut_off = false;             // It has been unable to reach the coordinator for a while.
+  bool refused = false;  // Not an answer: the host is up, but no daemon listens at its address.
+
+  static auto fields(auto& self) {
+    return std::tie(self.node, self.eligible, self.coordinating, self.volumes_owned, self.epoch,
+                    self.forwards, self.stranded, self.cut_off);
+  }
 };
 
 class Peers {
@@ -44,7 +64,7 @@ class Peers {
 
   // Opens a stream to this volume on another node, where Volume::accept() receives it. Failure
   // shows as the end of the stream.
-  virtual std::unique_ptr<Channel> dial(NodeId node) = 0;
+  virtual std::unique_ptr<Channel> dial(NodeId node, Lane lane) = 0;
   // Asks every node, this one too, and returns the answers that arrive within `limit`.
   virtual Task<std::vector<Candidacy>> canvass(Duration limit) = 0;
 };

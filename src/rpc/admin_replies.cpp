@@ -13,6 +13,10 @@ pb::VolumeMode to_proto(VolumeMode mode) {
   switch (mode) {
     case VolumeMode::kDirect:
       return pb::VOLUME_MODE_DIRECT;
+    case VolumeMode::kBlockRedirected:
+      return pb::VOLUME_MODE_BLOCK_REDIRECTED;
+    case VolumeMode::kFileRedirected:
+      return pb::VOLUME_MODE_FILE_REDIRECTED;
     case VolumeMode::kPaused:
       return pb::VOLUME_MODE_PAUSED;
     case VolumeMode::kUnavailable:

@@ -64,7 +64,7 @@ struct ClientWire final : Wire {
 
 // Starts the stream's call on the first of the routes that connects.
 void open_stream(CallQueue& calls, const std::shared_ptr<Stream>& stream, std::vector<Route> routes,
-                 const Uuid& volume) {
+                 const Uuid& volume, Lane lane) {
   if (routes.empty()) {
     stream->end();
     return;
@@ -72,15 +72,16 @@ void open_stream(CallQueue& calls, const std::shared_ptr<Stream>& stream, std::v
   const auto wire = std::make_shared<ClientWire>();
   state_protocol(wire->context);
   wire->context.AddMetadata(kVolumeKey, volume.to_string());
+  wire->context.AddMetadata(kLaneKey, std::to_string(raw(lane)));
   grpc::TemplatedGenericStub<pb::Frames, pb::Frames> stub(routes.front().channel);
   wire->call = stub.PrepareCall(&wire->context, path_of("OpenChannel"), &calls.queue());
   if (!stream->use(wire)) return;
   routes.erase(routes.begin());
-  wire->call->StartCall(calls.then([&calls, stream, wire, routes, volume](bool started) {
+  wire->call->StartCall(calls.then([&calls, stream, wire, routes, volume, lane](bool started) {
     if (started) {
       stream->begin();
     } else {
-      open_stream(calls, stream, routes, volume);
+      open_stream(calls, stream, routes, volume, lane);
     }
   }));
 }
@@ -147,9 +148,9 @@ class Transport final : public GrpcNetwork {
     nodes_ = std::move(known);
   }
 
-  std::unique_ptr<Channel> dial(Loop& loop, NodeId node, const Uuid& volume) override {
+  std::unique_ptr<Channel> dial(Loop& loop, NodeId node, const Uuid& volume, Lane lane) override {
     const auto stream = std::make_shared<Stream>(calls_);
-    open_stream(calls_, stream, find(node).routes, volume);
+    open_stream(calls_, stream, find(node).routes, volume, lane);
     return stream->channel()(loop);
   }
 
@@ -159,8 +160,10 @@ class Transport final : public GrpcNetwork {
     pb::NominateResponse response;
     const Status called = co_await call_node(node, "Nominate", request, response, limit);
     if (!called.ok()) co_return called.error();
-    co_return Candidacy{node, response.eligible(), response.coordinating(),
-                        response.volumes_owned()};
+    std::optional<Candidacy> answer = decode<Candidacy>(bytes_of(response.candidacy()));
+    if (!answer) co_return Error{Errc::kProtocol, "the node's answer is damaged"};
+    answer->node = node;
+    co_return *answer;
   }
 
   Task<Result<std::optional<Registry>>> exchange(NodeId node, Registry ours,

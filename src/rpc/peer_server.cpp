@@ -128,9 +128,7 @@ class PeerService final : public pb::Peer::WithAsyncMethod_OpenChannel<pb::Peer:
     const Uuid volume = Uuid::parse(request->volume()).value_or(Uuid{});
     const Result<Candidacy> answer = run(handler_.nominate(caller_of(*context), volume));
     if (!answer.ok()) return fail(*context, answer.error());
-    response->set_eligible(answer->eligible);
-    response->set_coordinating(answer->coordinating);
-    response->set_volumes_owned(answer->volumes_owned);
+    response->set_candidacy(std::string(text_of(encode(*answer))));
     return grpc::Status::OK;
   }
 
@@ -187,10 +185,12 @@ class PeerService final : public pb::Peer::WithAsyncMethod_OpenChannel<pb::Peer:
     const Uuid caller = caller_of(wire->context);
     const Uuid volume =
         Uuid::parse(value_in(wire->context.client_metadata(), kVolumeKey)).value_or(Uuid{});
+    const std::string number(value_in(wire->context.client_metadata(), kLaneKey));
+    const auto lane = static_cast<Lane>(std::strtoul(number.c_str(), nullptr, 10));
     const auto stream = std::make_shared<Stream>(calls);
     stream->use(wire);
     stream->begin();
-    inbox_.submit(log_refusal(handler_.accept(caller, volume, stream->channel())));
+    inbox_.submit(log_refusal(handler_.accept(caller, volume, lane, stream->channel())));
   }
 
   Inbox& inbox_;

@@ -16,6 +16,7 @@ namespace covol::rpc {
 // Metadata of calls between nodes.
 inline constexpr const char* kProtocolKey = "covol-protocol";
 inline constexpr const char* kVolumeKey = "covol-volume";
+inline constexpr const char* kLaneKey = "covol-lane";
 
 // A message holds one frame, or several that come to less than this.
 inline constexpr std::size_t kBatchBytes = 1 * kMiB;

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "coordinator/coordinator.h"
+#include "coordinator/relay.h"
 
 namespace covol {
 namespace {
@@ -9,6 +10,9 @@ namespace {
 // Each takeover resets the LUN, so one that keeps failing is tried less and less often.
 constexpr Duration kFirstRetryDelay = std::chrono::milliseconds(100);
 constexpr Duration kMaxRetryDelay = std::chrono::seconds(30);
+constexpr Duration kSuccessorLimit = std::chrono::seconds(3);
+// When a stalled array comes back, other nodes' paths get this long to show that they work.
+constexpr Duration kForwardsAfter = std::chrono::milliseconds(500);
 
 Task<Result<std::uint64_t>> highest_commit_seen(Term& term) {
   const Result<std::vector<Slot>> slots =
@@ -21,29 +25,36 @@ Task<Result<std::uint64_t>> highest_commit_seen(Term& term) {
 
 }  // namespace
 
-Office::Office(Heartbeat& heartbeat, Peers& peers, const VolumeConfig& config)
+Office::Office(Heartbeat& heartbeat, Peers& peers, const VolumeConfig& config, FileServer& files,
+               Election::CutOffFor cut_off_for)
     : heartbeat_(heartbeat),
       config_(config),
-      election_(heartbeat, peers, config.cluster, config.dead_after),
+      files_(files),
+      election_(heartbeat, peers, config.cluster, config.dead_after, std::move(cut_off_for)),
       resigned_(heartbeat.loop()) {}
 
 Task<> Office::run() {
   Loop& loop = heartbeat_.loop();
   Duration delay = kFirstRetryDelay;
   for (;;) {
-    const bool won = co_await election_.run_until_won();
-    if (!won) co_return;
-    log::info("{}: taking over as coordinator", config_.name);
+    const std::optional<Victory> victory = co_await election_.run_until_won();
+    if (!victory) co_return;
+    log::info("{}: taking over as coordinator: {}", config_.name, describe(victory->grounds));
     const TimePoint began = loop.now();
     Term term(heartbeat_, config_.cluster);
     term_ = &term;
-    const Status served = co_await serve(term);
+    const Status served = co_await hold(term, *victory);
     term_ = nullptr;
+    heartbeat_.set_followers(0);
     if (resigned_.is_set()) co_return;
+    if (const std::optional<NodeId> successor = term.successor()) {
+      co_await make_way_for(*successor);
+      continue;
+    }
 
     const Error why = served.ok() ? term.lease().standing().error() : served.error();
     log::warning("{}: no longer coordinating: {}", config_.name, why.message);
-    const bool deposed = why.code == Errc::kFenced;
+    const bool deposed = why.code == Errc::kFenced || why.code == Errc::kUnreachable;
     problem_ = deposed ? "" : why.message;
     const bool lasted = loop.now() - began > kMaxRetryDelay;
     delay = lasted || deposed ? kFirstRetryDelay : std::min(2 * delay, kMaxRetryDelay);
@@ -51,9 +62,39 @@ Task<> Office::run() {
   }
 }
 
-Task<Status> Office::serve(Term& term) {
-  Status begun = co_await term.begin();
-  if (!begun.ok()) co_return begun;
+Task<> Office::make_way_for(NodeId successor) {
+  log::info("{}: handing over to node {}", config_.name, raw(successor));
+  Loop& loop = heartbeat_.loop();
+  heartbeat_.set_successor(successor);
+  heartbeat_.hurry();
+  const TimePoint deadline = loop.now() + kSuccessorLimit;
+  const auto still_holder = [this] {
+    const std::optional<Reservation>& seen = heartbeat_.latest()->reservation;
+    return seen && seen->holder == heartbeat_.lun().key();
+  };
+  while (still_holder() && loop.now() < deadline && !resigned_.is_set()) {
+    co_await heartbeat_.changed().wait_for(deadline - loop.now());
+  }
+  heartbeat_.set_successor(std::nullopt);
+}
+
+Task<Status> Office::hold(Term& term, Victory victory) {
+  Status status = co_await term.begin();
+  if (!status.ok()) co_return status;
+  config_.record({EventKind::kTookOver, config_.self, std::string(describe(victory.grounds)),
+                  term.predecessor()});
+  Relay relay(term);
+  Gate relaying(heartbeat_.loop());
+  relay_ = &relay;
+  relaying.spawn(relay.run());
+  status = co_await serve(term, victory);
+  if (!status.ok()) term.lease().end(status.error().message);
+  relay_ = nullptr;
+  co_await relaying.drain();
+  co_return status;
+}
+
+Task<Status> Office::serve(Term& term, Victory victory) {
   const Result<std::uint64_t> commit_seen = co_await highest_commit_seen(term);
   if (!commit_seen.ok()) co_return commit_seen.error();
   const Result<std::unique_ptr<Catalog>> opened =
@@ -65,7 +106,8 @@ Task<Status> Office::serve(Term& term) {
   }
 
   problem_.clear();
-  Coordinator coordinator(config_.name, term, catalog, config_.dead_after);
+  const Surroundings node{config_.name, config_.dead_after, config_.record, files_};
+  Coordinator coordinator(node, term, catalog, victory);
   coordinator_ = &coordinator;
   co_await coordinator.run();
   coordinator_ = nullptr;
@@ -78,11 +120,20 @@ void Office::resign() {
   if (term_ != nullptr) term_->lease().end("this node is leaving the volume");
 }
 
-void Office::accept(NodeId from, std::unique_ptr<Channel> channel) {
-  if (coordinator_ != nullptr) coordinator_->accept(from, std::move(channel));
+void Office::accept(NodeId from, Lane lane, std::unique_ptr<Channel> channel) {
+  if (lane == Lane::kRequests) {
+    if (coordinator_ != nullptr) coordinator_->accept(from, std::move(channel));
+  } else if (relay_ != nullptr) {
+    relay_->accept(from, std::move(channel));
+  }
 }
 
-bool Office::coordinating() const { return term_ != nullptr && term_->lease().is_open(); }
+void Office::describe_term(Candidacy& candidacy) const {
+  candidacy.coordinating = term_ != nullptr && term_->lease().is_open();
+  if (relay_ == nullptr || !term_->lease().standing().ok()) return;
+  candidacy.epoch = term_->roster().epoch;
+  candidacy.forwards = candidacy.coordinating && heartbeat_.watched_since({}) >= kForwardsAfter;
+}
 
 const std::string& Office::problem() const {
   return election_.problem().empty() ? problem_ : election_.problem();

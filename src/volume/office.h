@@ -3,38 +3,45 @@
 #pragma once
 
 #include "membership/election.h"
+#include "protocol/file_server.h"
 #include "volume/volume.h"
 
 namespace covol {
 
 class Coordinator;
+class Relay;
 class Term;
 
 class Office {
  public:
-  // `config` must outlive the office.
-  Office(Heartbeat& heartbeat, Peers& peers, const VolumeConfig& config);
+  // `config` and `files` must outlive the office.
+  Office(Heartbeat& heartbeat, Peers& peers, const VolumeConfig& config, FileServer& files,
+         Election::CutOffFor cut_off_for);
 
   // Until resign(), or until the heartbeat ends.
   Task<> run();
   void resign();
 
   // Closes the channel unless this node coordinates.
-  void accept(NodeId from, std::unique_ptr<Channel> channel);
-  // Has the role, and a lease for it.
-  [[nodiscard]] bool coordinating() const;
+  void accept(NodeId from, Lane lane, std::unique_ptr<Channel> channel);
+  // Fills in what the node says about its own term.
+  void describe_term(Candidacy& candidacy) const;
   // Why the volume has no coordinator, as far as this node knows; usually empty.
   [[nodiscard]] const std::string& problem() const;
 
  private:
-  // Returns why the term never got to serve.
-  Task<Status> serve(Term& term);
+  // These return why the term never got to serve.
+  Task<Status> hold(Term& term, Victory victory);
+  Task<Status> serve(Term& term, Victory victory);
+  Task<> make_way_for(NodeId successor);
 
   Heartbeat& heartbeat_;
   const VolumeConfig& config_;
+  FileServer& files_;
   Election election_;
   Event resigned_;
   Term* term_ = nullptr;
+  Relay* relay_ = nullptr;
   Coordinator* coordinator_ = nullptr;
   std::string problem_;
 };

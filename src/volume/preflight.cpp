@@ -11,6 +11,8 @@ namespace covol {
 namespace {
 
 constexpr Duration kTwinWatch = 4 * kHeartbeatInterval;
+constexpr Duration kCanvassLimit = std::chrono::milliseconds(500);
+constexpr Duration kForwardedLimit = std::chrono::seconds(10);
 
 Status check_label(const Result<Label>& label, const VolumeConfig& config) {
   if (label.is(Errc::kNotFound)) {
@@ -32,29 +34,62 @@ Status check_label(const Result<Label>& label, const VolumeConfig& config) {
   return {};
 }
 
-}  // namespace
-
-Task<Result<Preflight>> run_preflight(Loop& loop, PathSource& paths, const VolumeConfig& config,
-                                      Cancellation cancellation) {
-  const Result<std::unique_ptr<LunProbe>> opened =
-      co_await LunProbe::open(loop, paths, config.lun_id, cancellation);
-  if (!opened.ok()) co_return opened.error();
-  LunProbe& probe = **opened;
-  if (probe.info().size_bytes < layout::kMinLunBytes) {
+Task<Result<Preflight>> examine(Loop& loop, DiskReader& disk, LunInfo info,
+                                const VolumeConfig& config) {
+  if (info.size_bytes < layout::kMinLunBytes) {
     co_return Error{Errc::kRefused, "the LUN has shrunk; restore its size on the array"};
   }
-  const Result<Label> label = co_await read_label(probe);
+  const Result<Label> label = co_await read_label(disk);
   if (const Status ours = check_label(label, config); !ours.ok()) co_return ours.error();
 
-  const Result<Slot> slot = co_await read_slot(probe, config.id, config.self);
+  const Result<Slot> slot = co_await read_slot(disk, config.id, config.self);
   if (!slot.ok()) co_return slot.error();
   if (slot->process != 0 && !slot->stopped) {
     co_await sleep(loop, kTwinWatch);
-    const Result<Slot> later = co_await read_slot(probe, config.id, config.self);
+    const Result<Slot> later = co_await read_slot(disk, config.id, config.self);
     if (!later.ok()) co_return later.error();
     if (*later != *slot) co_return twin_error();
   }
-  co_return Preflight{probe.info(), *slot};
+  co_return Preflight{std::move(info), *slot};
+}
+
+// Nothing if no coordinator can forward.
+Task<std::optional<Result<Preflight>>> examine_through_coordinator(Loop& loop, Peers& peers,
+                                                                   const VolumeConfig& config,
+                                                                   Cancellation cancellation) {
+  const std::vector<Candidacy> answers = co_await peers.canvass(kCanvassLimit);
+  const std::optional<Candidacy> forwarder = find_forwarder(answers);
+  if (!forwarder || cancellation.cancelled()) co_return std::nullopt;
+  const auto conduit = std::make_shared<Conduit>(loop);
+  const auto close = [conduit] { conduit->close(); };
+  cancellation.on_cancel(close);
+  const TimerId deadline = loop.start_timer(kForwardedLimit, close);
+  std::optional<Result<Preflight>> found;
+  const bool opened = co_await conduit->open(peers, forwarder->node);
+  if (opened) found = co_await examine(loop, *conduit, conduit->info(), config);
+  if (!conduit->is_open()) found.reset();
+  loop.cancel_timer(deadline);
+  conduit->close();
+  co_await conduit->drain();
+  co_return found;
+}
+
+}  // namespace
+
+Task<Result<Preflight>> run_preflight(Loop& loop, PathSource& paths, Peers& peers,
+                                      const VolumeConfig& config, Cancellation cancellation) {
+  const Result<std::unique_ptr<LunProbe>> opened =
+      co_await LunProbe::open(loop, paths, config.lun_id, cancellation);
+  if (opened.ok()) co_return co_await examine(loop, **opened, (*opened)->info(), config);
+
+  std::optional<Result<Preflight>> found =
+      co_await examine_through_coordinator(loop, peers, config, cancellation);
+  if (!found) co_return opened.error();
+  if (const std::optional<std::uint64_t> cap = paths.transfer_cap_bytes(); cap && found->ok()) {
+    std::uint32_t& most = (*found)->lun.max_transfer_bytes;
+    most = static_cast<std::uint32_t>(std::min<std::uint64_t>(most, *cap));
+  }
+  co_return *found;
 }
 
 }  // namespace covol

@@ -12,8 +12,8 @@ struct Preflight {
 };
 
 // Fails unless the LUN holds this very volume, in a format that we know, and no other process is
-// writing this node's heartbeat slot.
-Task<Result<Preflight>> run_preflight(Loop& loop, PathSource& paths, const VolumeConfig& config,
-                                      Cancellation cancellation);
+// writing this node's heartbeat slot. A node with no path looks through the coordinator.
+Task<Result<Preflight>> run_preflight(Loop& loop, PathSource& paths, Peers& peers,
+                                      const VolumeConfig& config, Cancellation cancellation);
 
 }  // namespace covol

@@ -1,10 +1,11 @@
 #include "volume/volume.h"
 
+#include <algorithm>
+
 #include "base/log.h"
-#include "client/volume_client.h"
 #include "protocol/local_channel.h"
-#include "volume/office.h"
-#include "volume/preflight.h"
+#include "volume/attachment.h"
+#include "volume/chronicle.h"
 
 namespace covol {
 namespace {
@@ -12,23 +13,8 @@ namespace {
 constexpr Duration kPreflightRetryDelay = std::chrono::seconds(1);
 // For I/O in flight to end, and the last heartbeat to be written.
 constexpr Duration kLeavingLimit = std::chrono::seconds(5);
-
-// The parts that exist once the LUN has been found.
-struct Attachment {
-  Attachment(Loop& loop, PathSource& paths, Peers& peers, const VolumeConfig& config,
-             const Preflight& found)
-      : lun(loop, paths, found.lun, reservation_key(config.cluster, config.self)),
-        heartbeat(loop, lun, config.id, config.self, found.own_slot),
-        office(heartbeat, peers, config),
-        users(loop),
-        pulse(loop) {}
-
-  Lun lun;
-  Heartbeat heartbeat;
-  Office office;
-  Gate users;  // The client and the office.
-  Gate pulse;
-};
+constexpr Duration kCanvassLimit = std::chrono::seconds(1);
+constexpr Duration kMoveLimit = std::chrono::seconds(20);
 
 class RunningVolume final : public Volume {
  public:
@@ -38,9 +24,10 @@ class RunningVolume final : public Volume {
         paths_(paths),
         peers_(peers),
         client_(loop, config_.name),
-        since_(loop.wall_time()),
+        chronicle_(config_, loop.wall_time()),
         stopping_(loop),
         gate_(loop) {
+    client_.set_file_redirected(!config_.redirection.empty());
     gate_.spawn(run());
   }
 
@@ -53,7 +40,7 @@ class RunningVolume final : public Volume {
       gate_.spawn(leave(left));
       co_await left.get_within(kLeavingLimit);
       attachment_->heartbeat.stop();
-      co_await attachment_->lun.stop();
+      co_await attachment_->route.stop();
     }
     co_await gate_.drain();
     co_await client_.drain();
@@ -62,21 +49,51 @@ class RunningVolume final : public Volume {
   Client& client() override { return client_; }
   void set_dead_after(Duration dead_after) override { config_.dead_after = dead_after; }
 
-  void accept(NodeId from, std::unique_ptr<Channel> channel) override {
-    if (attachment_) attachment_->office.accept(from, std::move(channel));
+  void set_redirection(std::string reason) override {
+    config_.redirection = std::move(reason);
+    client_.set_file_redirected(!config_.redirection.empty());
+  }
+
+  Task<Status> move_to(NodeId successor) override {
+    const std::vector<Candidacy> answers = co_await peers_.canvass(kCanvassLimit);
+    const auto chosen = std::ranges::find(answers, successor, &Candidacy::node);
+    if (chosen == answers.end() || chosen->refused) {
+      co_return Error{Errc::kUnreachable, "that node does not answer"};
+    }
+    if (chosen->coordinating) co_return Status{};
+    if (!chosen->eligible) {
+      co_return Error{Errc::kRefused, chosen->stranded
+                                          ? "that node has no working path to the LUN"
+                                          : "that node is stopping, or was evicted twice lately"};
+    }
+    const Link* link = client_.current_link();
+    if (link == nullptr || !link->attached() || stopping_.is_set()) {
+      co_return Error{Errc::kUnreachable, "this node does not reach the volume's owner"};
+    }
+    const Future<Status> outcome(loop_);
+    gate_.spawn(ask_for_hand_over(link->leadership().epoch, successor, outcome));
+    const std::optional<Status> asked = co_await outcome.get_within(kMoveLimit);
+    if (!asked) co_return Error{Errc::kTimedOut, "no owner has answered since it was asked for"};
+    if (!asked->ok()) co_return *asked;
+    link = client_.current_link();
+    if (link != nullptr && link->leadership().coordinator == successor) co_return Status{};
+    co_return Error{Errc::kRefused, "that node did not take over"};
+  }
+
+  void accept(NodeId from, Lane lane, std::unique_ptr<Channel> channel) override {
+    if (attachment_) attachment_->office.accept(from, lane, std::move(channel));
   }
 
   [[nodiscard]] Candidacy candidacy() const override {
-    if (!attachment_) return {.node = config_.self};
-    return {.node = config_.self,
-            .eligible = attachment_->lun.ready() && attachment_->heartbeat.health().ok() &&
-                        !stopping_.is_set(),
-            .coordinating = attachment_->office.coordinating()};
+    if (!attachment_) return {.node = config_.self, .stranded = true};
+    Candidacy answer = attachment_->candidacy();
+    answer.eligible = answer.eligible && !stopping_.is_set();
+    return answer;
   }
 
   [[nodiscard]] VolumeState state() const override {
     VolumeState state{.mode = mode(), .read_latency = client_.read_latency()};
-    state.since = state.mode == mode_ ? since_ : loop_.wall_time();
+    state.since = state.mode == chronicle_.mode() ? chronicle_.since() : loop_.wall_time();
     if (!attachment_) {
       state.reasons = {preflight_problem_};
       return state;
@@ -88,7 +105,7 @@ class RunningVolume final : public Volume {
       state.epoch = sighting->roster.epoch;
       state.coordinator = sighting->roster.coordinator;
     }
-    state.reasons = reasons(state.paths);
+    state.reasons = attachment_->reasons(state.paths);
     return state;
   }
 
@@ -96,7 +113,8 @@ class RunningVolume final : public Volume {
   Task<> run() {
     while (!stopping_.is_set() && !attachment_) {
       preflight_ = {};
-      const Result<Preflight> found = co_await run_preflight(loop_, paths_, config_, preflight_);
+      const Result<Preflight> found =
+          co_await run_preflight(loop_, paths_, peers_, config_, preflight_);
       if (found.ok() && !stopping_.is_set()) attach(*found);
       if (found.ok() || stopping_.is_set()) break;
       if (preflight_problem_ != found.error().message) {
@@ -106,16 +124,16 @@ class RunningVolume final : public Volume {
       co_await stopping_.wait_for(kPreflightRetryDelay);
     }
     while (!stopping_.is_set()) {
-      note_mode();
+      chronicle_.observe(state());
       // A twin is using this node's key. Registering again and again would keep fencing it.
-      if (!attachment_->heartbeat.health().ok()) co_await attachment_->lun.stop();
+      if (!attachment_->heartbeat.health().ok()) co_await attachment_->route.stop();
       co_await stopping_.wait_for(kHeartbeatInterval);
     }
   }
 
   void attach(const Preflight& found) {
-    attachment_ = std::make_unique<Attachment>(loop_, paths_, peers_, config_, found);
-    attachment_->lun.start();
+    attachment_ = std::make_unique<Attachment>(loop_, paths_, peers_, config_, client_, found);
+    attachment_->route.start();
     attachment_->pulse.spawn(attachment_->heartbeat.run());
     attachment_->users.spawn(attachment_->office.run());
     attachment_->users.spawn(
@@ -123,9 +141,9 @@ class RunningVolume final : public Volume {
   }
 
   std::unique_ptr<Channel> dial(NodeId node) {
-    if (node != config_.self) return peers_.dial(node);
+    if (node != config_.self) return peers_.dial(node, Lane::kRequests);
     auto [near, far] = make_local_channel(loop_);
-    accept(node, std::move(far));
+    accept(node, Lane::kRequests, std::move(far));
     return std::move(near);
   }
 
@@ -142,55 +160,26 @@ class RunningVolume final : public Volume {
   }
 
   [[nodiscard]] VolumeMode mode() const {
-    if (!attachment_ || !attachment_->heartbeat.health().ok()) return VolumeMode::kUnavailable;
-    const Link* link = client_.current_link();
-    if (link != nullptr && link->lease().is_open()) return VolumeMode::kDirect;
-    return mode_ == VolumeMode::kUnavailable ? mode_ : VolumeMode::kPaused;
+    const VolumeMode mode = attachment_ ? attachment_->mode() : VolumeMode::kUnavailable;
+    const bool starting =
+        mode == VolumeMode::kPaused && chronicle_.mode() == VolumeMode::kUnavailable;
+    return starting ? VolumeMode::kUnavailable : mode;
   }
 
-  void note_mode() {
-    const VolumeState now = state();
-    if (now.mode == mode_) return;
-    mode_ = now.mode;
-    since_ = now.since;
-    if (now.mode == VolumeMode::kDirect) {
-      log::info("{}: direct I/O", config_.name);
-    } else {
-      log::warning("{}: I/O waits: {}", config_.name,
-                   now.reasons.empty() ? "" : now.reasons.front());
-    }
-  }
-
-  [[nodiscard]] std::vector<std::string> reasons(const std::vector<PathState>& paths) const {
-    const Heartbeat& heartbeat = attachment_->heartbeat;
-    if (!heartbeat.health().ok()) return {heartbeat.health().error().message};
-    std::vector<std::string> found;
-    for (const PathState& path : paths) {
-      if (!path.up && !path.problem.empty()) found.push_back(path.problem);
-    }
-    if (!heartbeat.problem().empty()) found.push_back(heartbeat.problem());
-    if (!attachment_->office.problem().empty()) found.push_back(attachment_->office.problem());
-    const Link* link = client_.current_link();
-    if (link == nullptr || link->incarnation() == Incarnation{}) {
-      found.emplace_back("waiting to be admitted by the coordinator");
-    } else if (!link->lease().is_open()) {
-      found.emplace_back("the heartbeat on the LUN is overdue");
-    } else if (!link->attached()) {
-      found.emplace_back("no connection to the coordinator; I/O goes on under existing grants");
-    }
-    return found;
+  Task<> ask_for_hand_over(Epoch epoch, NodeId successor, Future<Status> outcome) {
+    Status status = co_await client_.ask_for_hand_over(epoch, successor);
+    outcome.set(std::move(status));
   }
 
   Loop& loop_;
   VolumeConfig config_;
   PathSource& paths_;
   Peers& peers_;
-  std::unique_ptr<Attachment> attachment_;
+  std::unique_ptr<Attachment> attachment_;  // Outlives the client's handles, which refer to it.
   VolumeClient client_;
   Cancellation preflight_;
   std::string preflight_problem_ = "looking for the LUN";
-  VolumeMode mode_ = VolumeMode::kUnavailable;
-  WallTime since_;
+  Chronicle chronicle_;
   Event stopping_;
   Gate gate_;
 };

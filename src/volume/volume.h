@@ -9,6 +9,7 @@
 
 #include "client/client.h"
 #include "lun/lun.h"
+#include "protocol/events.h"
 #include "protocol/peers.h"
 #include "runtime/loop.h"
 
@@ -21,12 +22,17 @@ struct VolumeConfig {
   std::string lun_id;
   NodeId self{};
   Duration dead_after = std::chrono::seconds(4);
+  std::string redirection;  // See Volume::set_redirection().
+  EventSink record = [](const VolumeEvent&) {};
 };
 
+// Peers exchange these numbers.
 enum class VolumeMode : std::uint8_t {
-  kDirect,       // I/O goes straight to the LUN.
-  kPaused,       // I/O waits, and will go on by itself.
-  kUnavailable,  // Not started on this node; `reasons` says why. It keeps trying.
+  kDirect,           // I/O goes straight to the LUN.
+  kPaused,           // I/O waits, and will go on by itself.
+  kUnavailable,      // Not started on this node; `reasons` says why. It keeps trying.
+  kBlockRedirected,  // The node has no path, and its sectors go through the coordinator.
+  kFileRedirected,   // Only the coordinator's node reads and writes files, for everybody.
 };
 
 struct VolumeState {
@@ -57,9 +63,14 @@ class Volume {
   virtual Client& client() = 0;
   [[nodiscard]] virtual VolumeState state() const = 0;
   virtual void set_dead_after(Duration dead_after) = 0;
+  // Why the volume is to be file-redirected on this node; empty if it is not. Takes effect at once.
+  virtual void set_redirection(std::string reason) = 0;
+  // From any node. Makes that node the coordinator, evicting nobody, or says why it could not. Ends
+  // within a bounded time.
+  virtual Task<Status> move_to(NodeId successor) = 0;
 
   // The other end of Peers. `from` is the authenticated caller.
-  virtual void accept(NodeId from, std::unique_ptr<Channel> channel) = 0;
+  virtual void accept(NodeId from, Lane lane, std::unique_ptr<Channel> channel) = 0;
   [[nodiscard]] virtual Candidacy candidacy() const = 0;
 };
 

@@ -23,6 +23,9 @@ TUNING = {
     "MaxXmitDataSegmentLength": "262144",
     "FirstBurstLength": "262144",
     "InitialR2T": "No",
+    # Without pings, a dead node with unread replies stalls every LUN RESET.
+    "nop_interval": "1",
+    "nop_count": "2",
 }
 
 

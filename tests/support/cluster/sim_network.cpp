@@ -84,7 +84,7 @@ class SimNetwork::NodePort final : public Port {
     network_.break_streams(node_);
   }
 
-  std::unique_ptr<Channel> dial(NodeId node) override {
+  std::unique_ptr<Channel> dial(NodeId node, Lane lane) override {
     const auto stream = std::make_shared<Stream>(network_.loop_);
     stream->ends[0].node = node_;
     stream->ends[1].node = node;
@@ -92,7 +92,7 @@ class SimNetwork::NodePort final : public Port {
     network_.streams_.push_back(stream);
     auto far = std::make_unique<StreamEnd>(network_, stream, 1);
     Volume* volume = plugged_ ? network_.reachable(node_, node) : nullptr;
-    if (volume != nullptr) volume->accept(node_, std::move(far));
+    if (volume != nullptr) volume->accept(node_, lane, std::move(far));
     return std::make_unique<StreamEnd>(network_, stream, 0);
   }
 

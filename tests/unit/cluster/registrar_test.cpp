@@ -98,7 +98,7 @@ class Registrars final : Network, HomeRecord {
   }
   Task<bool> is_running(NodeEntry, Credentials, Duration) override { co_return false; }
   void set_nodes(const std::vector<NodeEntry>&) override {}
-  std::unique_ptr<Channel> dial(Loop&, NodeId, const Uuid&) override { return nullptr; }
+  std::unique_ptr<Channel> dial(Loop&, NodeId, const Uuid&, Lane) override { return nullptr; }
   Task<Result<Candidacy>> nominate(NodeId, Uuid, Duration) override { co_return kLost; }
   Task<Result<NodeReport>> report(NodeId, Duration) override { co_return kLost; }
   Task<Result<Acceptance>> join(Token, Petition, Duration) override { co_return kLost; }

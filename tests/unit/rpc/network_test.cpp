@@ -37,7 +37,7 @@ class EchoNode final : PeerHandler {
   Uuid last_caller;
 
  private:
-  Task<Status> accept(Uuid caller, Uuid volume, IncomingChannel incoming) override {
+  Task<Status> accept(Uuid caller, Uuid volume, Lane, IncomingChannel incoming) override {
     ++requests;
     last_caller = caller;
     if (volume != kVolume) co_return Error{Errc::kNotFound, "no such volume"};
@@ -82,7 +82,7 @@ struct Pair {
   Pair() { caller.network->set_nodes({callee->entry}); }
 
   std::unique_ptr<Channel> dial(const Uuid& volume = kVolume) {
-    return caller.network->dial(caller.thread.loop(), NodeId{1}, volume);
+    return caller.network->dial(caller.thread.loop(), NodeId{1}, volume, Lane::kRequests);
   }
   // The frames that come back, until all have or the channel ends.
   std::vector<Bytes> echo(Channel& channel, std::vector<Bytes> frames) {
@@ -150,7 +150,8 @@ TEST_CASE_METHOD(Pair, "channels that are dropped at once leave the connection u
 
 TEST_CASE_METHOD(Pair, "a channel to an unknown volume or node ends") {
   CHECK_FALSE(works(*dial(random_uuid())));
-  CHECK_FALSE(works(*caller.network->dial(caller.thread.loop(), NodeId{9}, kVolume)));
+  CHECK_FALSE(
+      works(*caller.network->dial(caller.thread.loop(), NodeId{9}, kVolume, Lane::kRequests)));
 }
 
 TEST_CASE_METHOD(Pair,

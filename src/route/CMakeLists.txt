@@ -1,0 +1,1 @@
+covol_library(route PUBLIC covol_lun covol_protocol)
