@@ -55,8 +55,9 @@ void SimCluster::start(std::size_t node) {
   Process& process = processes_.emplace_back();
   process.initiator = target_.connect("node" + std::to_string(node), shape_.paths);
   process.port = network_.make_port(node_id(node));
-  const VolumeConfig config{kCluster, kVolume, "node" + std::to_string(node), shape_.target.id,
-                            node_id(node)};
+  VolumeConfig config{kCluster, kVolume, "node" + std::to_string(node), shape_.target.id,
+                      node_id(node)};
+  config.record = [this](VolumeEvent event) { events_.push_back(std::move(event)); };
   process.volume = Volume::start(loop_, config, *process.initiator, *process.port);
   process.port->plug(*process.volume);
   nodes_[node] = &process;

@@ -52,6 +52,9 @@ class SimCluster {
   // The running node that has the role.
   [[nodiscard]] std::optional<std::size_t> coordinator() const;
 
+  // What the nodes have reported, in order.
+  [[nodiscard]] const std::vector<VolumeEvent>& events() const { return events_; }
+
   SimLoop& loop() { return loop_; }
   SimTarget& target() { return target_; }
   SimNetwork& network() { return network_; }
@@ -72,6 +75,7 @@ class SimCluster {
   SimLoop loop_;
   SimTarget target_;
   SimNetwork network_;
+  std::vector<VolumeEvent> events_;
   std::deque<Process> processes_;
   std::vector<Process*> nodes_;
   Gate exits_;

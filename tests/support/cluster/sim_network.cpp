@@ -103,6 +103,12 @@ class SimNetwork::NodePort final : public Port {
         answers.push_back(volume->candidacy());
       }
     }
+    for (const NodeId node : network_.hosts_) {
+      const bool cut = network_.cut_.contains(node) || network_.cut_.contains(node_);
+      if (plugged_ && !cut && !network_.volumes_.contains(node)) {
+        answers.push_back({.node = node, .refused = true});
+      }
+    }
     co_await sleep(network_.loop_, network_.delay());
     co_return answers;
   }
@@ -114,6 +120,7 @@ class SimNetwork::NodePort final : public Port {
 };
 
 std::unique_ptr<SimNetwork::Port> SimNetwork::make_port(NodeId node) {
+  hosts_.insert(node);
   return std::make_unique<NodePort>(*this, node);
 }
 

@@ -38,6 +38,7 @@ class SimNetwork {
 
   SimLoop& loop_;
   std::map<NodeId, Volume*> volumes_;
+  std::set<NodeId> hosts_;  // One without a process refuses connections.
   std::set<NodeId> cut_;
   std::vector<std::weak_ptr<Stream>> streams_;
   std::uint64_t frames_ = 0;
