@@ -234,9 +234,10 @@ TEST_CASE("a fenced node's returning path starts a new generation, which closes 
 
 // Each spot gets ever newer versions, one at a time.
 Task<Status> keep_counting(LunRig& rig, LunRig::Node& node, DiskOffset spot, const bool& done) {
-  for (std::uint64_t version = 1; !done; ++version) {
+  std::uint64_t version = 0;
+  while (!done) {
     Bytes data(512);
-    scsi::store(data, 0, 8, version);
+    scsi::store(data, 0, 8, ++version);
     Status status = co_await node.write(spot, std::move(data));
     if (!status.ok()) co_return status;
     co_await sleep(rig.loop, rig.loop.between(0ms, 200ms));
