@@ -1,0 +1,143 @@
+// When the role moves, and when it stays. Node 0 coordinates at first.
+#include "sim/scenario.h"
+
+namespace covol::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::vector<NodeId> evicted(const SimCluster& cluster) {
+  std::vector<NodeId> nodes;
+  for (const VolumeEvent& event : cluster.events()) {
+    if (event.kind == EventKind::kEvicted) nodes.push_back(event.node);
+  }
+  return nodes;
+}
+
+void vanish(SimCluster& cluster, std::size_t node) {
+  cluster.initiator(node).set_silent(0, true);
+  cluster.network().set_cut(node_id(node), true);
+}
+
+TEST_CASE("a dead coordinator is replaced sooner when its host refuses connections") {
+  SimCluster cluster(GENERATE(range(1, 9)), {.nodes = GENERATE(2U, 3U)});
+  cluster.boot();
+  cluster.loop().run_for(2s + cluster.loop().between(0ms, 250ms));
+  const bool refuses = GENERATE(false, true);
+  refuses ? cluster.kill(0) : vanish(cluster, 0);
+  const Duration pause = time_of(cluster, [&] { create_file(cluster, 1, "new"); });
+  CAPTURE(refuses, pause.count());
+  REQUIRE(pause < (refuses ? 2750ms : 4750ms));
+  REQUIRE(pause > (refuses ? 1500ms : 3500ms));
+  REQUIRE(evicted(cluster) == std::vector{NodeId{0}});
+}
+
+TEST_CASE("a planned move evicts nobody, and holds up no direct I/O") {
+  SimCluster cluster(GENERATE(range(1, 4)));
+  cluster.boot();
+  std::vector<OpenFile> files;
+  for (std::size_t node = 0; node < 3; ++node) {
+    files.push_back(create_file(cluster, node, std::to_string(node)));
+    files.back().write(0, 1, 'a');
+  }
+  for (const std::size_t successor : {2U, 0U, 0U, 1U}) {
+    const auto move = [&] {
+      REQUIRE_OK(cluster.run(cluster.volume(1).move_to(node_id(successor))));
+    };
+    REQUIRE(time_of(cluster, move) < 1s);
+    REQUIRE(cluster.coordinator() == successor);
+    for (const OpenFile& file : files)
+      REQUIRE(time_of(cluster, [&] { file.write(1, 1, 'b'); }) < 50ms);
+  }
+  REQUIRE(open_file(cluster, 2, "0").read(0, 9) == "ab");
+  REQUIRE(evicted(cluster).empty());
+  REQUIRE(count_events(cluster, EventKind::kTookOver) == 4);
+}
+
+TEST_CASE("a move to a node that cannot coordinate leaves the role where it is") {
+  SimCluster cluster(1);
+  cluster.boot();
+  SECTION("it is down") { cluster.kill(2); }
+  SECTION("it has no path") { cluster.initiator(2).set_cut(0, true); }
+  SECTION("it loses its path just then") { cluster.initiator(2).set_silent(0, true); }
+  cluster.loop().run_for(10ms);
+  REQUIRE_FALSE(cluster.run(cluster.volume(1).move_to(NodeId{2})).ok());
+  create_file(cluster, 1, "new");
+  REQUIRE(cluster.coordinator() == 0);
+}
+
+TEST_CASE("after a network split the coordinator stays, unless a larger group cannot reach it") {
+  const std::size_t nodes = GENERATE(2, 3, 4);
+  const std::size_t isolated = GENERATE(0, 1);
+  CAPTURE(nodes, isolated);
+  SimCluster cluster(1, {.nodes = nodes});
+  cluster.boot();
+  const OpenFile file = create_file(cluster, 1, "disk");
+  file.write(0, 1, 'a');
+  file.sync();
+  cluster.network().set_cut(node_id(isolated), true);
+  cluster.loop().run_for(120s);
+
+  const bool outnumbered = isolated == 0 && nodes > 2;
+  REQUIRE(cluster.coordinator() == (outnumbered ? 1 : 0));
+  REQUIRE(count_events(cluster, EventKind::kTookOver) == (outnumbered ? 2 : 1));
+  REQUIRE(evicted(cluster) == (outnumbered ? std::vector{NodeId{0}} : std::vector<NodeId>{}));
+  file.write(0, 1, 'b');
+  file.sync();
+  cluster.network().set_cut(node_id(isolated), false);
+  REQUIRE(cluster.await_health());
+  REQUIRE(open_file(cluster, 0, "disk").read(0, 9) == "b");
+}
+
+TEST_CASE("a node whose storage hangs, but which can be heard, is not evicted") {
+  SimCluster cluster(1);
+  cluster.boot();
+  const std::size_t node = GENERATE(0, 2);
+  const OpenFile file = create_file(cluster, node, "disk");
+  cluster.initiator(node).set_frozen(0, true);
+  PendingWrite waiting(file, 0, 1, 'a');
+  REQUIRE(time_of(cluster, [&] { create_file(cluster, 1, "new"); }) < 60s);
+  REQUIRE_OK(waiting.await());
+  REQUIRE(cluster.volume(node).state().mode == VolumeMode::kBlockRedirected);
+  REQUIRE(evicted(cluster).empty());
+}
+
+TEST_CASE("a node that was evicted twice lately coordinates only if nobody else can") {
+  SimCluster cluster(1);
+  cluster.boot();
+  for (int round = 0; round < 2; ++round) {
+    vanish(cluster, 1);
+    cluster.loop().run_for(10s);
+    cluster.initiator(1).set_silent(0, false);
+    cluster.network().set_cut(NodeId{1}, false);
+    REQUIRE(cluster.await_health());
+  }
+  REQUIRE(evicted(cluster).size() == 2);
+  cluster.kill(0);
+  create_file(cluster, 1, "first");
+  REQUIRE(cluster.coordinator() == 2);
+  cluster.kill(2);
+  create_file(cluster, 1, "second");
+  REQUIRE(cluster.coordinator() == 1);
+}
+
+TEST_CASE("nodes that start before the array wait for it") {
+  SimCluster cluster(GENERATE(range(1, 6)));
+  cluster.boot();
+  const OpenFile file = create_file(cluster, 2, "disk");
+  file.write(0, 1, 'a');
+  file.sync();
+  cluster.kill_all();
+  cluster.target().power_cut();
+  cluster.await_exits();
+  for (const std::size_t node : {2U, 0U, 1U}) {
+    cluster.start(node);
+    cluster.loop().run_for(cluster.loop().between(0s, 20s));
+  }
+  cluster.target().power_on();
+  REQUIRE(cluster.await_health());
+  REQUIRE(open_file(cluster, 1, "disk").read(0, 9) == "a");
+}
+
+}  // namespace
+}  // namespace covol::test
