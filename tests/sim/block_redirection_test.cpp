@@ -56,10 +56,16 @@ TEST_CASE("a direct write in doubt cannot land after it was redirected") {
   SimCluster cluster(1);
   cluster.boot();
   const OpenFile file = synced_file(cluster, 2);
+  file.write(kBlockBytes, kBlockBytes, 'a');
+  std::optional<PendingWrite> decoy;
   std::optional<PendingWrite> old;
   SECTION("held up in the network") {
-    cluster.initiator(2).set_silent(0, true);
+    cluster.initiator(2).hold();
+    // The first command to arrive after a LUN RESET gets a unit attention in any case.
+    decoy.emplace(file, kBlockBytes, kBlockBytes, 'D');
+    cluster.loop().run_for(20ms);
     old.emplace(file, 0, kBlockBytes, 'O');
+    cluster.loop().run_for(2ms);
   }
   SECTION("in slow storage") {
     cluster.loop().run_for(2100ms);
@@ -67,13 +73,12 @@ TEST_CASE("a direct write in doubt cannot land after it was redirected") {
     old.emplace(file, 0, kBlockBytes, 'O');
     cluster.loop().run_for(2ms);
     cluster.target().set_write_delay(0s);
-    cluster.initiator(2).set_cut(0, true);
   }
+  cluster.initiator(2).set_cut(0, true);
   REQUIRE_OK(old.value().await());
   file.write(0, kBlockBytes, 'n');
-  cluster.initiator(2).set_silent(0, false);
-  cluster.initiator(2).set_cut(0, false);
-  cluster.loop().run_for(150s);
+  cluster.initiator(2).release();
+  cluster.loop().run_for(20s);
   REQUIRE(file.read(0, 1) == "n");
 }
 
@@ -126,6 +131,7 @@ TEST_CASE("a redirected node learns that the array lost its unflushed writes") {
   lose_paths(cluster, 2);
   constexpr std::size_t kBytes = 64 * kBlockBytes;
   file.write(0, kBytes, 'b');
+  if (GENERATE(false, true)) cluster.kill(0);
   cluster.target().power_cut();
   cluster.target().power_on();
   const bool synced = file.try_sync().ok();

@@ -88,14 +88,16 @@ TEST_CASE("a redirected write that waited through a takeover does not land after
   cluster.network().set_cut(NodeId{3}, true);
   PendingWrite old(file, 0, 1, 'O');
   cluster.loop().run_for(100ms);
-  cluster.target().before_each_write([&, seen = 0](const SimWrite& write) mutable {
-    if (write.data.front() == std::byte{'O'}) CHECK(++seen == 1);
+  int copies = 0;
+  cluster.target().before_each_write([&](const SimWrite& write) {
+    if (write.data.front() == std::byte{'O'}) ++copies;
   });
   REQUIRE_OK(cluster.run(cluster.volume(2).move_to(NodeId{1})));
   REQUIRE_OK(old.await());
   file.write(0, 1, 'n');
   cluster.loop().run_for(10s);
   REQUIRE(file.read(0, 9) == "n");
+  REQUIRE(copies == 1);
   cluster.target().before_each_write({});
 }
 
