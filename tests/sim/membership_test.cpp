@@ -261,7 +261,8 @@ TEST_CASE("a second host with a running node's identity is refused, and does no 
   cluster.boot();
   const OpenFile file = create_file(cluster, 1, "disk");
   const auto paths = cluster.target().connect("node1");
-  const auto port = cluster.network().make_port(NodeId{1});
+  ProcessLoop process(cluster.loop(), 0);
+  const auto port = cluster.network().make_port(NodeId{1}, process);
   const VolumeConfig config{SimCluster::kCluster, SimCluster::kVolume, "twin",
                             cluster.target().info().id, NodeId{1}};
   const auto twin = Volume::start(cluster.loop(), config, *paths, *port);

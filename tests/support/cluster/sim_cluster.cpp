@@ -30,6 +30,7 @@ SimCluster::SimCluster(std::uint64_t seed, ClusterShape shape)
 
 SimCluster::~SimCluster() {
   target_.before_each_write({});
+  event_hook_ = {};
   kill_all();
   await_exits();
 }
@@ -53,12 +54,19 @@ void SimCluster::boot() {
 void SimCluster::start(std::size_t node) {
   INVARIANT(!is_running(node));
   Process& process = processes_.emplace_back();
-  process.initiator = target_.connect("node" + std::to_string(node), shape_.paths);
-  process.port = network_.make_port(node_id(node));
+  const std::uint64_t gain_permille = shape_.clocks_drift ? 50 * loop_.below(3) : 0;
+  process.loop = std::make_unique<ProcessLoop>(loop_, gain_permille);
+  process.initiator = target_.connect("node" + std::to_string(node), shape_.paths, *process.loop);
+  network_.set_down(node_id(node), false);
+  process.port = network_.make_port(node_id(node), *process.loop);
   VolumeConfig config{kCluster, kVolume, "node" + std::to_string(node), shape_.target.id,
                       node_id(node)};
-  config.record = [this](VolumeEvent event) { events_.push_back(std::move(event)); };
-  process.volume = Volume::start(loop_, config, *process.initiator, *process.port);
+  config.record = [this, &process](VolumeEvent event) {
+    if (process.killed) return;
+    if (event_hook_) event_hook_(event);
+    events_.push_back(std::move(event));
+  };
+  process.volume = Volume::start(*process.loop, config, *process.initiator, *process.port);
   process.port->plug(*process.volume);
   nodes_[node] = &process;
 }
@@ -74,23 +82,41 @@ void SimCluster::start_all() {
   INVARIANT(await_health());
 }
 
-Task<> SimCluster::end(Process& process, Duration patience) {
+Task<> SimCluster::end(std::size_t node, Duration patience) {
+  set_frozen(node, false);
+  Process& process = *std::exchange(nodes_[node], nullptr);
+  if (!process.killed) stopping_.insert(node);
   co_await yield(loop_);
   co_await process.volume->stop(patience);
   process.port->unplug();
+  if (!process.killed) stopping_.erase(node);
 }
 
-void SimCluster::stop(std::size_t node) {
-  INVARIANT(is_running(node));
-  exits_.spawn(end(*std::exchange(nodes_[node], nullptr), 30s));
-}
+void SimCluster::stop(std::size_t node) { exits_.spawn(end(node, 30s)); }
 
 void SimCluster::kill(std::size_t node) {
   INVARIANT(is_running(node));
-  Process& process = *std::exchange(nodes_[node], nullptr);
+  Process& process = *nodes_[node];
+  process.killed = true;
   process.initiator->sever();
   process.port->unplug();
-  exits_.spawn(end(process, 0s));
+  exits_.spawn(end(node, 0s));
+}
+
+void SimCluster::crash(std::size_t node) {
+  network_.set_down(node_id(node), true);
+  kill(node);
+}
+
+void SimCluster::set_frozen(std::size_t node, bool frozen) {
+  INVARIANT(is_running(node));
+  ProcessLoop& process = *nodes_[node]->loop;
+  if (frozen) {
+    process.freeze();
+  } else {
+    process.thaw();
+  }
+  network_.review_streams();
 }
 
 void SimCluster::kill_all() {
@@ -101,18 +127,19 @@ void SimCluster::kill_all() {
 
 void SimCluster::await_exits() { loop_.run(exits_.drain()); }
 
+bool SimCluster::is_healthy() const {
+  const std::optional<std::size_t> owner = coordinator();
+  return owner && std::ranges::all_of(nodes_, [&](const Process* process) {
+           if (process == nullptr) return true;
+           const VolumeState state = process->volume->state();
+           return state.mode == VolumeMode::kDirect && state.reasons.empty() &&
+                  state.coordinator == node_id(*owner);
+         });
+}
+
 bool SimCluster::await_health() {
-  const auto is_well = [this] {
-    const std::optional<std::size_t> owner = coordinator();
-    return owner && std::ranges::all_of(nodes_, [&](const Process* process) {
-             if (process == nullptr) return true;
-             const VolumeState state = process->volume->state();
-             return state.mode == VolumeMode::kDirect && state.reasons.empty() &&
-                    state.coordinator == node_id(*owner);
-           });
-  };
   const TimePoint deadline = loop_.now() + 60s;
-  while (!is_well()) {
+  while (!is_healthy()) {
     if (loop_.now() > deadline) return false;
     loop_.run_for(10ms);
   }
@@ -127,6 +154,11 @@ Volume& SimCluster::volume(std::size_t node) {
 SimInitiator& SimCluster::initiator(std::size_t node) {
   INVARIANT(is_running(node));
   return *nodes_[node]->initiator;
+}
+
+Loop& SimCluster::process_loop(std::size_t node) {
+  INVARIANT(is_running(node));
+  return *nodes_[node]->loop;
 }
 
 std::optional<std::size_t> SimCluster::coordinator() const {

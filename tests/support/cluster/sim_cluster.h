@@ -12,6 +12,7 @@ struct ClusterShape {
   std::size_t nodes = 3;
   std::size_t paths = 1;
   SimTargetOptions target = {.size_bytes = 256 * kMiB};
+  bool clocks_drift = false;  // Apart by up to 10%.
 
   // Sector size, cache, transfer limit and paths as the seed has it.
   static ClusterShape random(std::uint64_t seed);
@@ -37,23 +38,35 @@ class SimCluster {
   // These return at once. A node that is killed is cut off before it can do anything more.
   void stop(std::size_t node);
   void kill(std::size_t node);
+  // Kills the host too: it is silent on the network until the node is started again.
+  void crash(std::size_t node);
   void kill_all();
+  // As SIGSTOP and SIGCONT. What the process has sent goes on. Killing or stopping it thaws it.
+  void set_frozen(std::size_t node, bool frozen);
   // Runs until the nodes that were stopped or killed have ended.
   void await_exits();
   // Runs until every running node does direct I/O and reaches a coordinator that serves.
   [[nodiscard]] bool await_health();
+  [[nodiscard]] bool is_healthy() const;
 
+  [[nodiscard]] const ClusterShape& shape() const { return shape_; }
   [[nodiscard]] std::size_t size() const { return nodes_.size(); }
   [[nodiscard]] bool is_running(std::size_t node) const { return nodes_[node] != nullptr; }
+  // It was stopped, and is still on the network.
+  [[nodiscard]] bool is_stopping(std::size_t node) const { return stopping_.contains(node); }
   // These stay valid until the cluster is destroyed, even if the process is not running any more.
   Volume& volume(std::size_t node);
   Client& client(std::size_t node) { return volume(node).client(); }
   SimInitiator& initiator(std::size_t node);
+  Loop& process_loop(std::size_t node);
   // The running node that has the role.
   [[nodiscard]] std::optional<std::size_t> coordinator() const;
 
   // What the nodes have reported, in order.
   [[nodiscard]] const std::vector<VolumeEvent>& events() const { return events_; }
+  void on_each_event(std::function<void(const VolumeEvent&)> hook) {
+    event_hook_ = std::move(hook);
+  }
 
   SimLoop& loop() { return loop_; }
   SimTarget& target() { return target_; }
@@ -65,17 +78,21 @@ class SimCluster {
 
  private:
   struct Process {
+    bool killed = false;
+    std::unique_ptr<ProcessLoop> loop;
     std::unique_ptr<SimInitiator> initiator;
     std::unique_ptr<SimNetwork::Port> port;
     std::unique_ptr<Volume> volume;
   };
-  Task<> end(Process& process, Duration patience);
+  Task<> end(std::size_t node, Duration patience);
 
   ClusterShape shape_;
   SimLoop loop_;
   SimTarget target_;
   SimNetwork network_;
   std::vector<VolumeEvent> events_;
+  std::function<void(const VolumeEvent&)> event_hook_;
+  std::set<std::size_t> stopping_;
   std::deque<Process> processes_;
   std::vector<Process*> nodes_;
   Gate exits_;

@@ -10,14 +10,22 @@ constexpr std::size_t kCacheBytes = 64 * kMiB;
 
 }  // namespace
 
+ByteView Medium::block(std::uint64_t number) const {
+  static constexpr std::array<std::byte, kBlockBytes> kZeros{};
+  for (const Blocks* layer : {&blocks_, backing_}) {
+    if (layer == nullptr) break;
+    if (const auto found = layer->find(number); found != layer->end()) return found->second;
+  }
+  return kZeros;
+}
+
 Bytes Medium::read(std::uint64_t offset, std::size_t bytes) const {
-  Bytes data(bytes);
-  for (std::size_t done = 0; done < bytes;) {
-    const std::size_t within = (offset + done) % kBlockBytes;
-    const std::size_t count = std::min(bytes - done, kBlockBytes - within);
-    const auto block = blocks_.find((offset + done) / kBlockBytes);
-    if (block != blocks_.end()) std::memcpy(&data[done], &block->second[within], count);
-    done += count;
+  Bytes data;
+  data.reserve(bytes);
+  while (data.size() < bytes) {
+    const std::uint64_t at = offset + data.size();
+    const ByteView rest = block(at / kBlockBytes).subspan(at % kBlockBytes);
+    data.insert(data.end(), rest.data(), rest.data() + std::min(rest.size(), bytes - data.size()));
   }
   return data;
 }
@@ -57,7 +65,11 @@ void Medium::put(std::uint64_t offset, ByteView data) {
   for (std::size_t done = 0; done < data.size();) {
     const std::size_t within = (offset + done) % kBlockBytes;
     const std::size_t count = std::min(data.size() - done, kBlockBytes - within);
-    std::memcpy(&blocks_[(offset + done) / kBlockBytes][within], &data[done], count);
+    const std::uint64_t number = (offset + done) / kBlockBytes;
+    const ByteView before = block(number);
+    auto& own = blocks_[number];
+    if (count < kBlockBytes) std::memmove(own.data(), before.data(), kBlockBytes);
+    std::memmove(&own[within], &data[done], count);
     done += count;
   }
 }

@@ -9,6 +9,9 @@
 
 namespace covol::test {
 
+// By number.
+using Blocks = std::unordered_map<std::uint64_t, std::array<std::byte, kBlockBytes>>;
+
 class Medium {
  public:
   Medium(SimLoop& loop, std::size_t sector_bytes) : loop_(loop), sector_bytes_(sector_bytes) {}
@@ -23,6 +26,11 @@ class Medium {
   // Keeps, drops or tears each write in the cache.
   void lose_power();
 
+  // All that was written to this medium itself.
+  [[nodiscard]] const Blocks& written() const { return blocks_; }
+  // What the other blocks hold, instead of zeros. It must outlive the medium.
+  void set_backing(const Blocks& blocks) { backing_ = &blocks; }
+
  private:
   struct CachedWrite {
     std::uint64_t offset = 0;
@@ -30,12 +38,13 @@ class Medium {
     Bytes after;
   };
 
+  [[nodiscard]] ByteView block(std::uint64_t number) const;
   void put(std::uint64_t offset, ByteView data);
 
   SimLoop& loop_;
   std::size_t sector_bytes_;
-  std::unordered_map<std::uint64_t, std::array<std::byte, kBlockBytes>>
-      blocks_;  // As reads see it.
+  Blocks blocks_;  // As reads see it.
+  const Blocks* backing_ = nullptr;
   std::deque<CachedWrite> cached_;
   std::size_t cached_bytes_ = 0;
   std::uint64_t flushed_writes_ = 0;

@@ -90,9 +90,9 @@ ScsiReply Reservations::preempt(SessionId session, ReservationKey victim, std::u
   if (victims.empty()) return kConflictReply;
   const bool takes_over = holder_ && keys_.at(*holder_) == victim;
   for (const SessionId other : victims) {
-    if (other == session) continue;
+    if (other == session && (takes_over || !preempts_issuer_)) continue;
     keys_.erase(other);
-    notices.push_back({other, kPreempted});
+    if (other != session) notices.push_back({other, kPreempted});
   }
   if (!takes_over) return kGoodReply;
   holder_ = session;

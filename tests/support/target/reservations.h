@@ -21,6 +21,11 @@ class Reservations {
     bool to_the_others = false;
   };
 
+  // With `preempts_issuer`, as on LIO, a PREEMPT of its own key spares only the holder.
+  explicit Reservations(bool preempts_issuer) : preempts_issuer_(preempts_issuer) {}
+
+  [[nodiscard]] const std::map<SessionId, ReservationKey>& registrations() const { return keys_; }
+  [[nodiscard]] bool is_held_by(SessionId session) const { return holder_ == session; }
   [[nodiscard]] std::vector<ReservationKey> keys() const;
   [[nodiscard]] std::optional<Reservation> reservation() const;
   [[nodiscard]] bool may_read(SessionId session) const;
@@ -35,6 +40,7 @@ class Reservations {
   ScsiReply preempt(SessionId session, ReservationKey victim, std::uint8_t type,
                     std::vector<Notice>& notices);
 
+  bool preempts_issuer_;
   std::map<SessionId, ReservationKey> keys_;
   std::optional<SessionId> holder_;
   std::uint8_t type_ = 0;

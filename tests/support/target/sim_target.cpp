@@ -27,7 +27,8 @@ class Wire : public std::enable_shared_from_this<Wire> {
   };
   using Pending = Future<Result<Arrival>>;
 
-  Wire(std::shared_ptr<TargetCore> core, std::size_t path) : core_(std::move(core)), path_(path) {}
+  Wire(std::shared_ptr<TargetCore> core, Loop& process, std::size_t path)
+      : core_(std::move(core)), process_(process), path_(path) {}
   Wire(const Wire&) = delete;
   Wire& operator=(const Wire&) = delete;
   ~Wire() { core_->log_out(session_); }
@@ -91,7 +92,7 @@ class Wire : public std::enable_shared_from_this<Wire> {
  private:
   template <typename Deliver>
   Pending request(Deliver deliver) {
-    const Pending pending(core_->loop);
+    const Pending pending(process_);
     if (closed_) {
       pending.set(session_lost());
       return pending;
@@ -132,6 +133,7 @@ class Wire : public std::enable_shared_from_this<Wire> {
   }
 
   std::shared_ptr<TargetCore> core_;
+  Loop& process_;
   std::size_t path_;
   SessionId session_{};
   bool closed_ = false;
@@ -146,11 +148,13 @@ class Wire : public std::enable_shared_from_this<Wire> {
 
 class SimPath final : public ScsiPath {
  public:
-  explicit SimPath(std::shared_ptr<Wire> wire) : wire_(std::move(wire)) {}
+  SimPath(std::shared_ptr<Wire> wire, std::shared_ptr<SimInitiator::SendHook> hook)
+      : wire_(std::move(wire)), hook_(std::move(hook)) {}
   ~SimPath() override { wire_->close(); }
 
   Task<Result<ScsiReply>> execute(ScsiCommand command) override {
     INVARIANT(command.data_out.size() <= kMaxPartsPerCommand);
+    if (*hook_) (*hook_)(wire_->path(), command);
     const Wire::Pending pending = wire_->send(command);
     Result<Wire::Arrival> arrival = co_await pending.get();
     if (!arrival.ok()) co_return arrival.error();
@@ -173,12 +177,14 @@ class SimPath final : public ScsiPath {
 
  private:
   std::shared_ptr<Wire> wire_;
+  std::shared_ptr<SimInitiator::SendHook> hook_;
 };
 
 class Initiator final : public SimInitiator {
  public:
-  Initiator(std::shared_ptr<TargetCore> core, std::string name, std::size_t path_count)
-      : core_(std::move(core)), name_(std::move(name)), links_(path_count) {}
+  Initiator(std::shared_ptr<TargetCore> core, Loop& process, std::string name,
+            std::size_t path_count)
+      : core_(std::move(core)), process_(process), name_(std::move(name)), links_(path_count) {}
 
   [[nodiscard]] std::size_t path_count() const override { return links_.size(); }
   [[nodiscard]] std::string describe(std::size_t index) const override {
@@ -255,6 +261,7 @@ class Initiator final : public SimInitiator {
   }
 
   void refuse_logins(bool refuse) override { refusing_ = refuse; }
+  void before_each_command(SendHook hook) override { *hook_ = std::move(hook); }
 
  private:
   struct Link {
@@ -268,13 +275,13 @@ class Initiator final : public SimInitiator {
                                                   std::size_t index, Cancellation cancellation) {
     const Link& link = links_.at(index);
     const bool unanswered = link.frozen || link.silent_since;
-    const Future<bool> cancelled(core_->loop);
+    const Future<bool> cancelled(process_);
     cancellation.on_cancel([cancelled] { cancelled.set(true); });
     const Duration delay = unanswered ? Duration(5s) : 4 * core_->leg();
     co_await cancelled.get_within(delay);
     const bool fails = unanswered || link.frozen || link.silent_since || link.cut || severed_ ||
                        refusing_ || cancellation.cancelled();
-    auto wire = std::make_shared<Wire>(core_, index);
+    auto wire = std::make_shared<Wire>(core_, process_, index);
     if (fails || !wire->log_in(name_, member)) {
       co_return Error{Errc::kUnreachable, "cannot connect to " + describe(index)};
     }
@@ -283,7 +290,7 @@ class Initiator final : public SimInitiator {
     });
     std::erase_if(wires_, [](const std::weak_ptr<Wire>& old) { return old.expired(); });
     wires_.push_back(wire);
-    std::unique_ptr<ScsiPath> path = std::make_unique<SimPath>(std::move(wire));
+    std::unique_ptr<ScsiPath> path = std::make_unique<SimPath>(std::move(wire), hook_);
     co_return path;
   }
 
@@ -296,7 +303,9 @@ class Initiator final : public SimInitiator {
   }
 
   std::shared_ptr<TargetCore> core_;
+  Loop& process_;
   std::string name_;
+  std::shared_ptr<SendHook> hook_ = std::make_shared<SendHook>();
   std::vector<Link> links_;
   bool refusing_ = false;
   bool severed_ = false;
@@ -312,7 +321,12 @@ SimTarget::SimTarget(SimLoop& loop, SimTargetOptions options)
 SimTarget::~SimTarget() { core_->power_cut(); }
 
 std::unique_ptr<SimInitiator> SimTarget::connect(std::string name, std::size_t path_count) {
-  return std::make_unique<Initiator>(core_, std::move(name), path_count);
+  return connect(std::move(name), path_count, core_->loop);
+}
+
+std::unique_ptr<SimInitiator> SimTarget::connect(std::string name, std::size_t path_count,
+                                                 Loop& process) {
+  return std::make_unique<Initiator>(core_, process, std::move(name), path_count);
 }
 
 LunInfo SimTarget::info() const {
@@ -327,6 +341,7 @@ LunInfo SimTarget::info() const {
 }
 
 void SimTarget::power_cut() { core_->power_cut(); }
+void SimTarget::kill() { core_->kill(); }
 void SimTarget::power_on() { core_->powered = true; }
 bool SimTarget::powered() const { return core_->powered; }
 
@@ -334,7 +349,15 @@ void SimTarget::before_each_write(std::function<void(const SimWrite&)> hook) {
   core_->write_hook = std::move(hook);
 }
 
-void SimTarget::set_write_delay(Duration delay) { core_->write_delay = delay; }
+void SimTarget::set_write_delay(Duration delay) {
+  delay_each_write([delay](const SimWrite&) { return delay; });
+}
+
+void SimTarget::delay_each_write(std::function<Duration(const SimWrite&)> hook) {
+  core_->write_delay = std::move(hook);
+}
+
+void SimTarget::set_reset_delay(Duration delay) { core_->reset_delay = delay; }
 
 void SimTarget::set_port(std::size_t path, PortAccess access, bool announce) {
   core_->set_port(path, access, announce);
@@ -354,6 +377,9 @@ std::optional<Reservation> SimTarget::reservation() const {
 Bytes SimTarget::peek(DiskOffset offset, std::size_t bytes) const {
   return core_->medium.read(raw(offset), bytes);
 }
+
+Blocks SimTarget::image() const { return core_->medium.written(); }
+void SimTarget::start_from(const Blocks& image) { core_->medium.set_backing(image); }
 
 void SimTarget::poke(DiskOffset offset, ByteView data) {
   core_->medium.write(raw(offset), Bytes(data.begin(), data.end()));

@@ -16,7 +16,7 @@
 #include "lun/alua.h"
 #include "lun/lun_info.h"
 #include "lun/path.h"
-#include "support/loop/sim_loop.h"
+#include "support/target/medium.h"
 
 namespace covol::test {
 
@@ -28,8 +28,12 @@ struct SimTargetOptions {
   std::string id = "naa.60000000000000000e00000000010001";  // "naa." and 32 hexadecimal digits.
   // A member's login ends its predecessor. By default it does not, which is the harder case.
   bool login_ends_predecessor = false;
-  // Names LIO as its vendor, and lets every session of an initiator write while one is registered.
+  // Names LIO as its vendor. A registration then belongs to a name and an ISID, and lets every
+  // session of that name write; a non-holder that preempts its own key loses it; and the commands
+  // that a LUN RESET waits for end with TASK ABORTED, whether they took effect or not.
   bool like_lio = false;
+  // As on LIO's iblock backstore, a LUN RESET does not wait for the writes of a session that ended.
+  bool reset_misses_ended_sessions = false;
   // ALUA, with a port group for each path. Empty for none.
   std::vector<PortAccess> ports;
 };
@@ -47,6 +51,10 @@ struct SimWrite {
   std::string_view initiator;
   DiskOffset offset{};
   ByteView data;
+  // When the target accepted it: whether the sender's key held the reservation, and how often that
+  // had gone to another key.
+  bool by_holder = false;
+  std::uint64_t holders_so_far = 0;
 };
 
 // One process's ways to the target. It and its sessions may outlive the target.
@@ -68,6 +76,9 @@ class SimInitiator : public PathSource {
   virtual void set_frozen(std::size_t path, bool frozen) = 0;
   // Its sessions go on, but no more logins are accepted.
   virtual void refuse_logins(bool refuse) = 0;
+  // The hook may make that path silent or frozen, which catches the command.
+  using SendHook = std::function<void(std::size_t path, const ScsiCommand&)>;
+  virtual void before_each_command(SendHook hook) = 0;
 };
 
 class TargetCore;
@@ -80,12 +91,16 @@ class SimTarget {
   ~SimTarget();
 
   std::unique_ptr<SimInitiator> connect(std::string name, std::size_t path_count = 1);
+  // For a process whose calls end on a loop of its own.
+  std::unique_ptr<SimInitiator> connect(std::string name, std::size_t path_count, Loop& process);
   // What a probe would find.
   [[nodiscard]] LunInfo info() const;
 
   // Sessions, keys and the reservation are lost. Each write that is unflushed or has yet to land is
   // kept, dropped or torn at sector boundaries. Logins are refused until power_on().
   void power_cut();
+  // The same, but the cache is kept, as when tgtd is killed.
+  void kill();
   void power_on();
   [[nodiscard]] bool powered() const;
 
@@ -93,6 +108,10 @@ class SimTarget {
   void before_each_write(std::function<void(const SimWrite&)> hook);
   // Slow storage: writes that arrive from now on take this much longer to land.
   void set_write_delay(Duration delay);
+  // The same, for each write by itself.
+  void delay_each_write(std::function<Duration(const SimWrite&)> hook);
+  // LUN RESETs take at least this long, as when a silent victim holds them up.
+  void set_reset_delay(Duration delay);
   // With ALUA. Unless it is told not to, the target announces the change by a unit attention.
   void set_port(std::size_t path, PortAccess access, bool announce = true);
   // A reply from the hook takes the place of carrying the command out.
@@ -107,6 +126,10 @@ class SimTarget {
   // Any alignment. poke() also makes every write that has landed durable.
   [[nodiscard]] Bytes peek(DiskOffset offset, std::size_t bytes) const;
   void poke(DiskOffset offset, ByteView data);
+  // Another target can start from what was written to this one, which saves formatting it.
+  [[nodiscard]] Blocks image() const;
+  // The image must outlive the target.
+  void start_from(const Blocks& image);
 
  private:
   std::shared_ptr<TargetCore> core_;

@@ -37,7 +37,10 @@ std::optional<ScsiReply> refusal_by_port(PortAccess access, Opcode opcode) {
 }  // namespace
 
 TargetCore::TargetCore(SimLoop& sim_loop, SimTargetOptions target_options)
-    : loop(sim_loop), options(std::move(target_options)), medium(loop, options.sector_bytes) {}
+    : loop(sim_loop),
+      options(std::move(target_options)),
+      medium(loop, options.sector_bytes),
+      reservations(options.like_lio) {}
 
 std::optional<SessionId> TargetCore::log_in(Login login, std::function<void()> dropped) {
   if (!powered) return std::nullopt;
@@ -49,7 +52,10 @@ std::optional<SessionId> TargetCore::log_in(Login login, std::function<void()> d
     return replaced;
   });
   const SessionId id{++counters.logins};
-  sessions_[id] = {std::move(login), std::move(dropped), {kResetReply}};
+  SessionId nexus = id;
+  if (options.like_lio)
+    nexus = nexuses_.try_emplace({login.initiator, login.member}, id).first->second;
+  sessions_[id] = {std::move(login), nexus, std::move(dropped), {kResetReply}};
   return id;
 }
 
@@ -85,18 +91,44 @@ void TargetCore::reset_lun(SessionId session, std::function<void()> answer) {
   trace(session, {}, {});
   ++counters.resets;
   for (auto& [id, other] : sessions_) other.attentions.push_back(kResetReply);
-  const auto reset = std::make_shared<Reset>(Reset{jobs_.size(), std::move(answer)});
-  for (auto& [number, job] : jobs_) job.reset = reset;
-  if (jobs_.empty()) reset->answer();
+  const auto reset = std::make_shared<Reset>(Reset{0, std::move(answer)});
+  for (auto& [number, job] : jobs_) {
+    if (options.reset_misses_ended_sessions && !sessions_.contains(job.session)) continue;
+    job.reset = reset;
+    ++reset->busy;
+  }
+  if (reset_delay > Duration::zero()) {
+    ++reset->busy;
+    loop.start_timer(reset_delay, [reset] {
+      if (--reset->busy == 0) reset->answer();
+    });
+  }
+  if (reset->busy == 0) reset->answer();
 }
 
 void TargetCore::power_cut() {
-  powered = false;
   for (auto& [number, job] : std::exchange(jobs_, {})) {
     if (job.opcode == raw(Opcode::kWrite16)) medium.write(job.offset, job.data_out);
   }
   medium.lose_power();
-  reservations = {};
+  forget_sessions_and_keys();
+}
+
+void TargetCore::kill() {
+  for (auto& [number, job] : std::exchange(jobs_, {})) {
+    if (job.opcode != raw(Opcode::kWrite16)) continue;
+    const std::size_t sectors = job.data_out.size() / options.sector_bytes;
+    job.data_out.resize(loop.below(sectors + 1) * options.sector_bytes);
+    medium.write(job.offset, std::move(job.data_out));
+  }
+  if (!options.volatile_cache) medium.flush_all();
+  forget_sessions_and_keys();
+}
+
+void TargetCore::forget_sessions_and_keys() {
+  powered = false;
+  reservations = Reservations(options.like_lio);
+  registered_names_.clear();
   for (const auto& [id, session] : std::exchange(sessions_, {})) session.dropped();
 }
 
@@ -132,24 +164,41 @@ std::optional<ScsiReply> TargetCore::refuse(SessionId session, const ScsiCommand
   const bool needs_write_access = opcode == Opcode::kWrite16 || opcode == Opcode::kModeSense6 ||
                                   opcode == Opcode::kSynchronizeCache10;
   if (needs_write_access && !may_write(session)) return kConflictReply;
-  if (opcode == Opcode::kRead16 && !reservations.may_read(session)) return kConflictReply;
+  if (opcode == Opcode::kRead16 && !reservations.may_read(sessions_.at(session).nexus)) {
+    return kConflictReply;
+  }
   return intercept_hook ? intercept_hook(command) : std::nullopt;
 }
 
 bool TargetCore::may_write(SessionId session) const {
-  if (!options.like_lio) return reservations.may_write(session);
-  return std::ranges::any_of(sessions_, [&](const auto& entry) {
-    return entry.second.login.initiator == sessions_.at(session).login.initiator &&
-           reservations.may_write(entry.first);
-  });
+  const Session& sender = sessions_.at(session);
+  const std::optional<Reservation> held = reservations.reservation();
+  if (!options.like_lio || !held || held->type != Reservation::kWriteExclusiveRegistrantsOnly) {
+    return reservations.may_write(sender.nexus);
+  }
+  return reservations.is_held_by(sender.nexus) ||
+         registered_names_.contains(sender.login.initiator);
+}
+
+// LIO has one flag for each name. Any new registration sets it, and any removal clears it.
+void TargetCore::follow_registrations(const std::map<SessionId, ReservationKey>& before) {
+  for (const auto& [identity, nexus] : nexuses_) {
+    const bool registered = reservations.registrations().contains(nexus);
+    if (registered && !before.contains(nexus)) registered_names_.insert(identity.first);
+    if (!registered && before.contains(nexus)) registered_names_.erase(identity.first);
+  }
 }
 
 ScsiReply TargetCore::change_reservations(SessionId session, ByteView cdb, ByteView parameters) {
   std::vector<Reservations::Notice> notices;
-  const ScsiReply reply = reservations.change(session, cdb, parameters, notices);
+  const Reservations before = reservations;
+  const ScsiReply reply =
+      reservations.change(sessions_.at(session).nexus, cdb, parameters, notices);
+  follow_registrations(before.registrations());
+  if (reservations.reservation() != before.reservation()) ++holders_so_far_;
   for (const Reservations::Notice& notice : notices) {
     for (auto& [id, other] : sessions_) {
-      if ((id == notice.session) == notice.to_the_others) continue;
+      if ((other.nexus == notice.session) == notice.to_the_others) continue;
       other.attentions.push_back(check_condition(scsi::kSenseUnitAttention, 0x2a, notice.ascq));
     }
   }
@@ -157,11 +206,17 @@ ScsiReply TargetCore::change_reservations(SessionId session, ByteView cdb, ByteV
 }
 
 void TargetCore::start_job(SessionId session, ByteView cdb, Bytes data_out, Answer answer) {
-  Job job{.opcode = raw(cdb[0]),
-          .initiator = sessions_.at(session).login.initiator,
-          .data_out = std::move(data_out),
-          .writes_before = medium.writes_so_far(),
-          .answer = std::move(answer)};
+  const std::optional<Reservation> held = reservations.reservation();
+  const auto key = reservations.registrations().find(sessions_.at(session).nexus);
+  Job job{
+      .opcode = raw(cdb[0]),
+      .session = session,
+      .by_holder = held && key != reservations.registrations().end() && key->second == held->holder,
+      .holders_so_far = holders_so_far_,
+      .initiator = sessions_.at(session).login.initiator,
+      .data_out = std::move(data_out),
+      .writes_before = medium.writes_so_far(),
+      .answer = std::move(answer)};
   const bool is_write = job.opcode == raw(Opcode::kWrite16);
   if (job.opcode != raw(Opcode::kSynchronizeCache10)) {
     const std::uint64_t sectors = options.size_bytes / options.sector_bytes;
@@ -177,28 +232,38 @@ void TargetCore::start_job(SessionId session, ByteView cdb, Bytes data_out, Answ
     job.read_bytes = is_write ? 0 : bytes;
   }
   const std::uint64_t number = ++jobs_started_;
+  const Duration slowness =
+      is_write && write_delay ? write_delay(job.as_write()) : Duration::zero();
   jobs_.emplace(number, std::move(job));
-  loop.start_timer(leg() + (is_write ? write_delay : Duration::zero()),
+  loop.start_timer(leg() + slowness,
                    [self = shared_from_this(), number] { self->finish_job(number); });
 }
 
 void TargetCore::finish_job(std::uint64_t number) {
   const auto waiting = jobs_.find(number);
   if (waiting == jobs_.end()) return;
-  if (waiting->second.opcode == raw(Opcode::kWrite16) && write_hook) {
+  const bool aborted = options.like_lio && waiting->second.reset;
+  const bool takes_effect = !aborted || loop.one_in(2);
+  if (waiting->second.opcode == raw(Opcode::kWrite16) && write_hook && takes_effect) {
     // Copies, since the hook may replace itself or cut the power.
     const auto hook = write_hook;
     const Job write = waiting->second;
-    hook({write.initiator, DiskOffset{write.offset}, write.data_out});
+    hook(write.as_write());
   }
   auto entry = jobs_.extract(number);
   if (!entry) return;
   Job& job = entry.mapped();
-  Bytes data_in;
+  Bytes data_in = takes_effect ? carry_out(job) : Bytes{};
+  job.answer(aborted ? ScsiReply{scsi::kStatusTaskAborted} : kGoodReply, std::move(data_in));
+  if (job.reset && --job.reset->busy == 0) job.reset->answer();
+}
+
+Bytes TargetCore::carry_out(Job& job) {
   if (job.opcode == raw(Opcode::kRead16)) {
     ++counters.reads;
-    data_in = medium.read(job.offset, job.read_bytes);
-  } else if (job.opcode == raw(Opcode::kWrite16)) {
+    return medium.read(job.offset, job.read_bytes);
+  }
+  if (job.opcode == raw(Opcode::kWrite16)) {
     ++counters.writes;
     medium.write(job.offset, std::move(job.data_out));
     if (!options.volatile_cache) medium.flush_all();
@@ -206,8 +271,7 @@ void TargetCore::finish_job(std::uint64_t number) {
     ++counters.flushes;
     medium.flush(job.writes_before);
   }
-  job.answer(kGoodReply, std::move(data_in));
-  if (job.reset && --job.reset->busy == 0) job.reset->answer();
+  return {};
 }
 
 }  // namespace covol::test

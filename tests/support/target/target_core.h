@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "support/target/medium.h"
 #include "support/target/reservations.h"
@@ -31,6 +32,7 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
   void receive(SessionId session, const ScsiCommand& command, Bytes data_out, Answer answer);
   void reset_lun(SessionId session, std::function<void()> answer);
   void power_cut();
+  void kill();
   void set_port(std::size_t path, PortAccess access, bool announce);
 
   // How long one leg of a command's way takes.
@@ -43,13 +45,15 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
   SimCounters counters;
   std::uint64_t trace_hash = 0;
   bool powered = true;
-  Duration write_delay{};
+  std::function<Duration(const SimWrite&)> write_delay;
+  Duration reset_delay{};
   std::function<void(const SimWrite&)> write_hook;
   std::function<std::optional<ScsiReply>(const ScsiCommand&)> intercept_hook;
 
  private:
   struct Session {
     Login login;
+    SessionId nexus{};  // What its registration belongs to.
     std::function<void()> dropped;
     std::deque<ScsiReply> attentions;
   };
@@ -61,7 +65,14 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
 
   // A read, write or flush that has been admitted and has yet to take effect.
   struct Job {
+    [[nodiscard]] SimWrite as_write() const {
+      return {initiator, DiskOffset{offset}, data_out, by_holder, holders_so_far};
+    }
+
     std::uint8_t opcode = 0;
+    SessionId session{};
+    bool by_holder = false;
+    std::uint64_t holders_so_far = 0;
     std::string initiator;
     std::uint64_t offset = 0;
     std::size_t read_bytes = 0;
@@ -75,12 +86,19 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
   std::optional<ScsiReply> refuse(SessionId session, const ScsiCommand& command);
   [[nodiscard]] bool may_write(SessionId session) const;
   ScsiReply change_reservations(SessionId session, ByteView cdb, ByteView parameters);
+  void follow_registrations(const std::map<SessionId, ReservationKey>& before);
+  void forget_sessions_and_keys();
   void start_job(SessionId session, ByteView cdb, Bytes data_out, Answer answer);
   void finish_job(std::uint64_t number);
+  Bytes carry_out(Job& job);
 
   std::map<SessionId, Session> sessions_;
   std::map<std::uint64_t, Job> jobs_;
   std::uint64_t jobs_started_ = 0;
+  std::uint64_t holders_so_far_ = 0;
+  // For LIO: the nexus of each name and member, and the names that may write.
+  std::map<std::pair<std::string, std::optional<std::size_t>>, SessionId> nexuses_;
+  std::set<std::string> registered_names_;
 };
 
 }  // namespace covol::test

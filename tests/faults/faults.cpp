@@ -1,0 +1,197 @@
+#include "faults/faults.h"
+
+namespace covol::test {
+
+using namespace std::chrono_literals;
+
+std::span<const Faults::Kind> Faults::all_kinds() {
+  static constexpr std::array kKinds = {
+      Kind{"kill", &Faults::kill, {}},
+      Kind{"stop", &Faults::stop, 2s},
+      Kind{"freeze", &Faults::freeze, 1200ms},
+      Kind{"redirect files", &Faults::redirect_files, 4s},
+      Kind{"move", &Faults::move, 1s},
+      Kind{"break streams", &Faults::break_streams, 1s},
+      Kind{"strand frames", &Faults::strand_frames, 1s},
+      Kind{"partition", &Faults::partition, 1200ms},
+      Kind{"lose one path", &Faults::lose_one_path, 8s},
+      Kind{"lose all paths", &Faults::lose_all_paths, 8s},
+      Kind{"redirect blocks", &Faults::redirect_blocks, {}},
+      Kind{"drop sessions", &Faults::drop_sessions, 1s},
+      Kind{"hold commands", &Faults::hold_commands, 1s},
+      Kind{"stall registering", &Faults::stall_registering, {}},
+      Kind{"slow writes", &Faults::slow_writes, 1s},
+      Kind{"slow resets", &Faults::slow_resets, {}},
+      Kind{"stall the array", &Faults::stall_array, 8s},
+      Kind{"restart the target", &Faults::restart_target, 8s},
+      Kind{"cut the power", &Faults::cut_power, {}},
+  };
+  return kKinds;
+}
+
+Faults::Faults(SimCluster& cluster, Load& load, Witness& witness, bool gentle)
+    : cluster_(cluster),
+      dice_(cluster.loop()),
+      load_(load),
+      witness_(witness),
+      gentle_(gentle),
+      nodes_(cluster.size()),
+      healed_(cluster.loop()),
+      active_(cluster.loop()) {
+  // A few kinds meet each other far more often than all of them would.
+  while (kinds_.size() < 2) {
+    for (const Kind& kind : all_kinds()) {
+      if (gentle ? kind.gentle_limit > 0s : dice_.one_in(3)) kinds_.push_back(kind);
+    }
+  }
+  for (std::size_t node = 0; node < cluster.size(); ++node) adopt(node);
+  cluster.target().delay_each_write([this](const SimWrite& write) { return delay_of(write); });
+  witness.on_each_event([this](const VolumeEvent& event) {
+    if (dice_.one_in(5)) follow_up(dice_.one_in(2) ? raw(event.node) : pick_victim());
+  });
+}
+
+Faults::~Faults() {
+  heal();
+  cluster_.run(active_.drain());
+  witness_.on_each_event({});
+  cluster_.target().delay_each_write({});
+  for (const Node& node : nodes_) {
+    for (SimInitiator* initiator : node.initiators) initiator->before_each_command({});
+  }
+}
+
+void Faults::heal() { healed_.set(); }
+
+std::size_t Faults::pick_victim() {
+  const std::uint64_t roll = dice_.below(10);
+  const std::size_t anybody = dice_.below(cluster_.size());
+  if (roll < 3) return cluster_.coordinator().value_or(anybody);
+  return roll < 5 ? last_victim_ : anybody;
+}
+
+std::size_t Faults::other_than(std::size_t node) {
+  return (node + 1 + dice_.below(cluster_.size() - 1)) % cluster_.size();
+}
+
+void Faults::strike() {
+  load_.hurry();
+  active_.spawn(strike_after(dice_.between(0s, dice_.one_in(2) ? 300us : 3ms), pick_victim()));
+}
+
+void Faults::follow_up(std::size_t node) {
+  if (gentle_) return;
+  load_.hurry();
+  active_.spawn(strike_after(dice_.between(1us, dice_.one_in(2) ? 2ms : 100ms), node));
+}
+
+Task<> Faults::strike_after(Duration delay, std::size_t node) {
+  co_await last(delay);
+  if (healed_.is_set() || !cluster_.is_running(node)) co_return;
+  const Kind kind = kinds_[dice_.below(kinds_.size())];
+  // Shorter than a lease, about as long, and long enough for an eviction.
+  constexpr std::array<Duration, 4> kBounds = {0s, 500ms, 4s, 10s};
+  const std::size_t band = dice_.below(3);
+  const Duration time = gentle_ ? dice_.between(0s, kind.gentle_limit)
+                                : dice_.between(kBounds[band], kBounds[band + 1]);
+  witness_.trace("FAULT {}: node {}, {} ms", kind.name, node, time / 1ms);
+  last_victim_ = node;
+  Task<> fault = (this->*kind.fault)(node, time);
+  co_await fault;
+  witness_.trace("FAULT over: {}: node {}", kind.name, node);
+}
+
+void Faults::adopt(std::size_t node) {
+  SimInitiator& initiator = cluster_.initiator(node);
+  Node& it = nodes_[node];
+  it.initiators.push_back(&initiator);
+  it.paths.resize(initiator.path_count());
+  for (std::size_t path = 0; path < it.paths.size(); ++path)
+    set_trouble(node, path, it.paths[path]);
+  initiator.before_each_command([this, node](std::size_t path, const ScsiCommand& command) {
+    see_command(node, path, command);
+  });
+}
+
+void Faults::restart(std::size_t node) {
+  cluster_.start(node);
+  adopt(node);
+  load_.node_started(node);
+}
+
+Task<> Faults::kill(std::size_t node, Duration time) {
+  load_.node_ends(node, true);
+  if (dice_.one_in(2)) {
+    cluster_.kill(node);
+  } else {
+    cluster_.crash(node);
+  }
+  co_await last(time);
+  restart(node);
+}
+
+Task<> Faults::stop(std::size_t node, Duration time) {
+  load_.node_ends(node, false);
+  cluster_.stop(node);
+  while (cluster_.is_stopping(node)) co_await sleep(dice_, 50ms);
+  if (gentle_) load_.node_stopped_cleanly(node);
+  co_await last(time);
+  restart(node);
+}
+
+Task<> Faults::freeze(std::size_t node, Duration time) {
+  cluster_.set_frozen(node, true);
+  co_await last(time);
+  if (!cluster_.is_running(node)) co_return;
+  cluster_.set_frozen(node, false);
+  load_.hurry();
+}
+
+Task<> Faults::redirect_files(std::size_t node, Duration time) {
+  const bool everywhere = dice_.one_in(2);
+  for (const bool redirected : {true, false}) {
+    for (std::size_t each = 0; each < cluster_.size(); ++each) {
+      if ((everywhere || each == node) && cluster_.is_running(each)) {
+        load_.set_redirected(each, redirected);
+      }
+    }
+    if (redirected) co_await last(gentle_ ? time : 2 * time);
+  }
+}
+
+Task<> Faults::move(std::size_t node, Duration /*time*/) {
+  const NodeId successor = node_id(dice_.below(cluster_.size()));
+  const Status moved = co_await cluster_.volume(node).move_to(successor);
+  if (!moved.ok() && gentle_) witness_.check_error(node, 1, "a move", moved.error());
+}
+
+Task<> Faults::break_streams(std::size_t node, Duration /*time*/) {
+  cluster_.network().break_streams(node_id(node));
+  co_return;
+}
+
+Task<> Faults::strand_frames(std::size_t node, Duration time) {
+  cluster_.network().strand_frames(node_id(node), std::min<Duration>(time, 2s));
+  load_.hurry();
+  co_await last(time);
+}
+
+Task<> Faults::partition(std::size_t node, Duration time) {
+  const bool silent = dice_.one_in(2);
+  const bool from_everybody = dice_.one_in(2);
+  const std::size_t peer = other_than(node);
+  const std::uint64_t ways = dice_.below(4);  // Out, in, or both.
+  const auto set = silent ? &SimNetwork::set_silent : &SimNetwork::set_barred;
+  witness_.trace("silent {}, from everybody {}, peer {}, ways {}", silent, from_everybody, peer,
+                 ways);
+  for (const bool parted : {true, false}) {
+    for (std::size_t other = 0; other < cluster_.size(); ++other) {
+      if (other != peer && !from_everybody) continue;
+      if (ways != 1) (cluster_.network().*set)(node_id(node), node_id(other), parted);
+      if (ways != 0) (cluster_.network().*set)(node_id(other), node_id(node), parted);
+    }
+    if (parted) co_await last(time);
+  }
+}
+
+}  // namespace covol::test

@@ -1,0 +1,105 @@
+#include "faults/witness.h"
+
+#include <cstdlib>
+
+#include "base/log.h"
+
+namespace covol::test {
+namespace {
+
+// From docs/disk-format.md. These runs are too short for the catalog to outgrow its first segments.
+constexpr std::uint64_t kSlotsBegin = 3 * kMiB;
+constexpr std::uint64_t kSlotsEnd = 4 * kMiB;
+constexpr std::uint64_t kMetadataEnd = 48 * kMiB;
+
+std::string name_of(const VolumeEvent& event) {
+  switch (event.kind) {
+    case EventKind::kTookOver:
+      return "takeover: " + event.reason;
+    case EventKind::kEvicted:
+      return "eviction: " + event.reason;
+    case EventKind::kAdmitted:
+      return "admitted";
+    case EventKind::kLeft:
+      return "left";
+    case EventKind::kBlockRedirected:
+      return "block-redirected";
+    case EventKind::kFileRedirected:
+      return "file-redirected";
+    default:
+      return {};
+  }
+}
+
+}  // namespace
+
+Witness::Witness(SimCluster& cluster, History& history, bool gentle)
+    : cluster_(cluster),
+      history_(history),
+      gentle_(gentle),
+      tracing_(std::getenv("COVOL_TEST_LOG") != nullptr),
+      nodes_(cluster.size()) {
+  cluster.on_each_event([this](const VolumeEvent& event) { see(event); });
+  cluster.target().before_each_write([this](const SimWrite& write) { see(write); });
+}
+
+Witness::~Witness() {
+  cluster_.on_each_event({});
+  cluster_.target().before_each_write({});
+}
+
+void Witness::write_trace(const std::string& line) const {
+  const Duration time = cluster_.loop().now().time_since_epoch() % std::chrono::hours(1);
+  log::debug("{:.6f} {}", std::chrono::duration<double>(time).count(), line);
+}
+
+void Witness::check_error(std::size_t node, std::uint64_t life, std::string_view call,
+                          const Error& error) {
+  count("error");
+  if (nodes_[node].troubled_life >= life) return;
+  history_.report(fmt::format("{} failed on node {} for no cause: {}", call, node, error.message));
+}
+
+void Witness::note_cache_loss() {
+  history_.upset();
+  for (Node& node : nodes_) node.troubled_life = node.life;
+}
+
+void Witness::see(const VolumeEvent& event) {
+  const std::string name = name_of(event);
+  if (name.empty()) return;
+  trace("node {}: {}", raw(event.node), name);
+  count(name);
+  Node& node = nodes_.at(raw(event.node));
+  if (event.kind == EventKind::kAdmitted) ++node.life;
+  if (event.kind == EventKind::kEvicted) {
+    node.troubled_life = node.life;
+    history_.upset();
+    if (gentle_) history_.report(fmt::format("node {} suffered an {}", raw(event.node), name));
+  }
+  if (hook_) hook_(event);
+}
+
+void Witness::see(const SimWrite& write) {
+  const std::uint64_t offset = raw(write.offset);
+  if (offset >= kSlotsBegin && offset < kSlotsEnd) return;
+  if (offset < kMetadataEnd) {
+    if (!write.by_holder || write.holders_so_far < newest_holder_) {
+      history_.report(fmt::format(
+          "{} wrote metadata at {} {}", write.initiator, offset,
+          write.by_holder ? "after its successor had" : "without holding the reservation"));
+    }
+    newest_holder_ = write.holders_so_far;
+    return;
+  }
+  trace("{} lands {} bytes at {}", write.initiator, write.data.size(), offset);
+  const bool padded = cluster_.shape().target.sector_bytes > History::kSectorBytes;
+  for (std::size_t at = 0; at < write.data.size(); at += History::kSectorBytes) {
+    const std::optional<std::size_t> file = history_.check_landing(write.data.subspan(at), padded);
+    if (!file) continue;
+    std::size_t& owner = files_.try_emplace((offset + at) / kBlockBytes, *file).first->second;
+    if (std::exchange(owner, *file) != *file) count("block reused");
+  }
+}
+
+}  // namespace covol::test
