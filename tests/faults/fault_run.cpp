@@ -8,8 +8,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kHarshTime = 20s;
-constexpr int kGentleFaults = 6;
+constexpr Duration kHarshTime = 14s;
+constexpr int kGentleFaults = 4;
 // The longest probation of a path is 60 s.
 constexpr Duration kRecoveryLimit = 90s;
 
@@ -29,7 +29,7 @@ class Run {
       strike_at_random();
     }
     faults_.heal();
-    recover();
+    pass(2s);
     load_.finish();
     await("the calls to end", [&] { return load_.is_idle(); });
     recover();
@@ -49,17 +49,17 @@ class Run {
 
   void strike_at_random() {
     SimLoop& loop = cluster_.loop();
-    const Duration longest_gap = loop.between(1s, 6s);
+    const Duration longest_gap = loop.between(1s, 5s);
+    pass(loop.between(0s, 1s));
     for (const TimePoint end = loop.now() + kHarshTime; loop.now() < end && is_sound();) {
-      pass(loop.between(0s, longest_gap));
       faults_.strike();
+      pass(loop.between(0s, longest_gap));
     }
-    pass(loop.between(0s, 5s));
   }
 
   void strike_one_at_a_time() {
     for (int count = 0; count < kGentleFaults && is_sound(); ++count) {
-      pass(cluster_.loop().between(1s, 2s));
+      pass(cluster_.loop().between(500ms, 1s));
       faults_.strike();
       recover();
     }

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <iostream>
 
 #include "faults/fault_run.h"
@@ -24,6 +26,9 @@ RunReport run_seed(std::uint64_t seed) {
 
 // Returns in how many of the runs each thing happened.
 Tally run_seeds(const std::vector<std::uint64_t>& chosen) {
+  // Each run would otherwise get its memory from the kernel anew.
+  mallopt(M_TRIM_THRESHOLD, 256 * kMiB);
+  mallopt(M_MMAP_THRESHOLD, 16 * kMiB);
   Tally runs;
   for (const std::uint64_t seed : chosen) {
     CAPTURE(seed);

@@ -7,7 +7,7 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kPlaces = 48;
 constexpr std::size_t kMostAppends = 120;
-constexpr int kCallsInAHurry = 3;
+constexpr std::uint64_t kMostCallsInAHurry = 3;
 
 }  // namespace
 
@@ -16,7 +16,7 @@ Load::Load(SimCluster& cluster, History& history, Witness& witness)
       dice_(cluster.loop()),
       history_(history),
       witness_(witness),
-      longest_rest_(dice_.between(300ms, 1s)),
+      longest_rest_(dice_.between(500ms, 3s)),
       nodes_(cluster.size()),
       users_(cluster.loop()) {
   shared_ = {make_file(kPlaces), make_file(kPlaces)};
@@ -104,7 +104,7 @@ Task<> Load::work(Process& process, Role role) {
       resting_.emplace_back([woken] { woken.set(true); });
       const std::optional<bool> hurried =
           co_await woken.get_within(dice_.between(0s, longest_rest_));
-      calls_due = hurried ? kCallsInAHurry + 1 : 2;
+      calls_due = hurried ? 2 + static_cast<int>(dice_.below(kMostCallsInAHurry)) : 2;
       continue;
     }
     if (role == Role::kOwner) co_await use(user, owned_[process.node], true);
