@@ -139,7 +139,7 @@ Status LogFile::read(std::uint64_t offset, ByteSpan data) {
     Status read = read_blocks(loaded / kBlockBytes, ByteSpan(image_).subspan(loaded));
     if (!read.ok()) return read;
   }
-  std::ranges::copy(ByteView(image_).subspan(offset, data.size()), data.begin());
+  std::copy_n(image_.data() + offset, data.size(), data.data());
   return {};
 }
 
@@ -147,7 +147,7 @@ Status LogFile::write(std::uint64_t offset, ByteView data) {
   // The log is written in order, so what lies beyond the image is of no use and need not be read.
   const Range blocks{offset / kBlockBytes, blocks_for(offset + data.size())};
   image_.resize(std::max<std::size_t>(image_.size(), blocks.end * kBlockBytes));
-  std::ranges::copy(data, ByteSpan(image_).subspan(offset).begin());
+  std::copy_n(data.data(), data.size(), image_.data() + offset);
   unsynced_.add(blocks);
   return {};
 }

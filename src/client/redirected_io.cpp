@@ -29,7 +29,7 @@ Task<Result<std::size_t>> RedirectedIo::read(File& file, std::uint64_t offset, B
   if (found->size() > data.size()) {
     co_return Error{Errc::kProtocol, "the coordinator sent a malformed reply"};
   }
-  std::ranges::copy(*found, data.begin());
+  std::copy_n(found->data(), found->size(), data.data());
   co_return found->size();
 }
 

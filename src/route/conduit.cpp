@@ -107,7 +107,7 @@ Task<Status> Conduit::read_piece(DiskOffset offset, ByteSpan data, bool urgent) 
   if (reply->size() != data.size()) {
     co_return Error{Errc::kProtocol, "the coordinator sent a malformed reply"};
   }
-  std::ranges::copy(*reply, data.begin());
+  std::copy_n(reply->data(), data.size(), data.data());
   co_return Status{};
 }
 
