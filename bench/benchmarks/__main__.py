@@ -9,11 +9,12 @@ from typing import Any
 
 from testbed import MIB, TestbedError, memory_folder
 
-from . import data_path, formatting, report
+from . import data_path, formatting, pauses, report, saturation
 from .model import Settings
 
-SUITES = [data_path.SUITE, formatting.SUITE]
-SMOKE = Settings(rounds=1, seconds=0.3, file_bytes=32 * MIB)
+SUITES = [data_path.SUITE, formatting.SUITE, pauses.SUITE, saturation.SUITE]
+SMOKE = Settings(rounds=1, seconds=0.3, file_bytes=32 * MIB, freeze_seconds=3,
+                 saturation_seconds=3)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -22,6 +23,8 @@ def parse_arguments() -> argparse.Namespace:
         "Run them on a quiet machine. docs/performance.md describes the method.")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every figure there")
     parser.add_argument("--only", default="", metavar="TEXT", help="rows whose names contain this")
+    parser.add_argument("--suite", action="append", choices=[suite.title for suite in SUITES],
+                        help="this suite's rows; it may be repeated")
     parser.add_argument("--rounds", type=int, default=Settings.rounds, metavar="N",
                         help="runs of each side in each row (%(default)s)")
     parser.add_argument("--seconds", type=float, default=Settings.seconds, metavar="S",
@@ -29,7 +32,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--smoke", action="store_true",
                         help="only show that the benchmarks work: the figures mean nothing")
     arguments = parser.parse_args()
-    names = [name for suite in SUITES for name in suite.names]
+    names = [name for suite in SUITES for name in suite.names
+             if not arguments.suite or suite.title in arguments.suite]
     arguments.names = [name for name in names if arguments.only.lower() in name.lower()]
     if not arguments.names:
         parser.error("\n  ".join([f"no row's name contains {arguments.only!r}. They are:", *names]))

@@ -85,4 +85,4 @@ def run(folder: Path, settings: Settings, names: list[str]) -> Iterator[Row]:
             raise TestbedError(f"{node.name} became the owner while it was measured")
 
 
-SUITE = Suite(list(JOBS), "qemu-storage-daemon's FUSE export of a bare LUN", run)
+SUITE = Suite(list(JOBS), "qemu-storage-daemon's FUSE export of a bare LUN", run, "io")

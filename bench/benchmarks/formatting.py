@@ -25,4 +25,4 @@ def run(folder: Path, settings: Settings, _names: list[str]) -> Iterator[Row]:
         yield Row(NAME, "s").measure(settings.rounds, create)
 
 
-SUITE = Suite([NAME], None, run)
+SUITE = Suite([NAME], None, run, "formatting")

@@ -15,6 +15,8 @@ class Settings:
     rounds: int = 5
     seconds: float = 5.0  # Of one timed run.
     file_bytes: int = 1024 * MIB
+    freeze_seconds: float = 90
+    saturation_seconds: float = 600
 
 
 @dataclass
@@ -24,6 +26,7 @@ class Row:
     covol: list[float] = field(default_factory=list)  # One figure for each round.
     peer: list[float] = field(default_factory=list)  # Empty if nothing compares.
     least_ratio: float | None = None  # The goal, if there is one.
+    at_most: float | None = None  # Or this goal, for the worst round.
 
     @property
     def ratios(self) -> list[float]:
@@ -32,6 +35,8 @@ class Row:
 
     @property
     def meets_goal(self) -> bool | None:
+        if self.at_most is not None:
+            return max(self.covol) <= self.at_most
         if self.least_ratio is None:
             return None
         return statistics.median(self.ratios) >= self.least_ratio
@@ -54,3 +59,4 @@ class Suite:
     peer: str | None
     # Takes an empty folder in memory, and the names of the rows that are wanted.
     run: Callable[[Path, Settings, list[str]], Iterator[Row]]
+    title: str = ""  # For --suite.

@@ -23,7 +23,8 @@ def as_line(row: Row) -> str:
                           for values in (row.covol, row.peer, row.ratios))
     varying = row.ratios or row.covol
     spread = f"{figure(min(varying))} to {figure(max(varying))}"
-    goal = {None: "", True: f"{row.least_ratio}: met", False: f"{row.least_ratio}: MISSED"}
+    limit = row.least_ratio if row.at_most is None else f"at most {row.at_most}"
+    goal = {None: "", True: f"{limit}: met", False: f"{limit}: MISSED"}
     return COLUMNS.format(row.name, row.unit, covol, peer, ratio, spread,
                           goal[row.meets_goal]).rstrip()
 
@@ -37,7 +38,7 @@ def as_json(row: Row, peer_name: str | None) -> dict[str, Any]:
 
     return {"name": row.name, "unit": row.unit, "peer_name": peer_name,
             "covol": summary(row.covol), "peer": summary(row.peer), "ratio": summary(row.ratios),
-            "least_ratio": row.least_ratio, "meets_goal": row.meets_goal}
+            "least_ratio": row.least_ratio, "at_most": row.at_most, "meets_goal": row.meets_goal}
 
 
 def describe_machine() -> dict[str, Any]:

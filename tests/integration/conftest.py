@@ -6,8 +6,9 @@ import threading
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("faults", "support")
 
+from faults import TARGET  # noqa: E402
 from support import sanitizer_reports  # noqa: E402
 from testbed import Options, Testbed, memory_folder  # noqa: E402
 from testbed.processes import log_tail  # noqa: E402
@@ -31,10 +32,10 @@ def _take_down(folders):
         pytest.fail("\n\n".join(reports), pytrace=False)
 
 
-def _break_hang():
+def _break_hang(seconds):
     """Only the end of its daemon frees a process from a FUSE request."""
     os.seteuid(0)
-    print(f"The test took over {TEST_LIMIT_SECONDS} s, so its testbeds are taken down.")
+    print(f"The test took over {seconds} s, so its testbeds are taken down.")
     for folder in list(_folders):
         Testbed.down(folder)
 
@@ -66,7 +67,8 @@ def scratch():
 @pytest.fixture(autouse=True)
 def guard(request, scratch):
     """Bounds the test, and removes its own testbeds; after a failure, the shared ones too."""
-    watchdog = threading.Timer(TEST_LIMIT_SECONDS, _break_hang)
+    seconds = TEST_LIMIT_SECONDS + getattr(request.module, "EXTRA_SECONDS", 0)
+    watchdog = threading.Timer(seconds, _break_hang, [seconds])
     watchdog.start()
     yield
     watchdog.cancel()
@@ -100,6 +102,18 @@ def local(new_folder):
 def new_bed(new_folder):
     """Makes a testbed for this test alone."""
     return lambda **options: Testbed.up(new_folder("bed"), Options(**options))
+
+
+@pytest.fixture
+def fault_bed(new_bed):
+    """The same on the fault tests' target, with every path in use."""
+
+    def make(**options):
+        bed = new_bed(target=TARGET, **options)
+        bed.await_health()
+        return bed
+
+    return make
 
 
 @pytest.fixture

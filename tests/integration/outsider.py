@@ -1,15 +1,14 @@
 """An iSCSI initiator that shares no code with Covol: libiscsi's own blocking calls."""
 
-import contextlib
 import ctypes
 import struct
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint8, c_uint64, c_void_p
 
+from support import inside
 from testbed.target import TARGET_NAME
 
 GOOD, RESERVATION_CONFLICT = 0, 0x18
 WRITE_EXCLUSIVE, EXCLUSIVE_ACCESS, WRITE_EXCLUSIVE_REGISTRANTS_ONLY = 1, 3, 5
-_CLONE_NEWNET = 0x40000000
 _NORMAL_SESSION = 2
 _UNIT_ATTENTION = (2, 6)  # News from the target, in place of carrying the command out.
 _MAX_UNIT_ATTENTIONS = 10
@@ -32,18 +31,6 @@ _library.iscsi_create_context.restype = c_void_p
 _library.iscsi_get_error.restype = c_char_p
 
 
-@contextlib.contextmanager
-def _inside(host):
-    """Moves this thread to the host's network. A socket stays where it was made."""
-    setns = ctypes.CDLL(None).setns
-    with open("/proc/thread-self/ns/net") as home, open(host.namespace) as away:
-        assert setns(away.fileno(), _CLONE_NEWNET) == 0
-        try:
-            yield
-        finally:
-            assert setns(home.fileno(), _CLONE_NEWNET) == 0
-
-
 class Outsider:
     """A session from the testbed's spare host."""
 
@@ -53,7 +40,7 @@ class Outsider:
         _library.iscsi_set_targetname(self._context, TARGET_NAME.encode())
         _library.iscsi_set_session_type(self._context, _NORMAL_SESSION)
         _library.iscsi_set_noautoreconnect(self._context, 1)
-        with _inside(bed.spare_nodes[0]):
+        with inside(bed.spare_nodes[0]):
             portal = bed.target.portals[0].encode()
             failed = _library.iscsi_full_connect_sync(self._context, portal, self._lun)
         assert not failed, _library.iscsi_get_error(self._context)

@@ -15,6 +15,7 @@ import pytest
 from testbed import MIB
 
 NOBODY = 65534
+_CLONE_NEWNET = 0x40000000
 MODES = pytest.mark.parametrize("mode", [0, os.O_DIRECT], ids=["buffered", "direct"])
 
 
@@ -45,6 +46,18 @@ def keep_descriptors_to_this_thread():
     every descriptor that it inherits, and closing a file that was written waits for the volume."""
     close_range_unshare = 2
     assert ctypes.CDLL(None).close_range(3, -1, close_range_unshare) == 0
+
+
+@contextlib.contextmanager
+def inside(host):
+    """Moves this thread to the host's network. A socket stays where it was made."""
+    setns = ctypes.CDLL(None).setns
+    with open("/proc/thread-self/ns/net") as home, open(host.namespace) as away:
+        assert setns(away.fileno(), _CLONE_NEWNET) == 0
+        try:
+            yield
+        finally:
+            assert setns(home.fileno(), _CLONE_NEWNET) == 0
 
 
 def write_at(descriptor, data, offset):

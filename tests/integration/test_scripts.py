@@ -38,6 +38,14 @@ def test_a_missed_goal_fails_the_benchmarks(monkeypatch, tmp_path, figure, flags
     assert results.exists()
 
 
+@pytest.mark.parametrize("rounds, met", [([1, 2, 3], True), ([1, 1, 3.1], False)])
+def test_the_worst_round_decides_whether_a_pause_meets_its_goal(monkeypatch, rounds, met):
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    from benchmarks.model import Row
+
+    assert Row("pause", "s", rounds, at_most=3).meets_goal is met
+
+
 @pytest.mark.parametrize("report", [
     "==7==ERROR: AddressSanitizer: heap-use-after-free on address 0x602000000010",
     "==7==ERROR: LeakSanitizer: detected memory leaks",

@@ -122,6 +122,14 @@ class Testbed:
             if (process := node.process) and process.running and not process.frozen:
                 node.await_mounts(self.volumes)
 
+    def await_health(self) -> None:
+        """Until every running node does direct I/O, over all of its paths."""
+        for node in self.nodes:
+            if node.running:
+                for volume in self.volumes:
+                    node.await_paths(volume, *["active"] * self.options.paths)
+                    node.await_mode(volume, "DIRECT")
+
     def _claim_folder(self) -> None:
         for name in ("covold", "covol"):
             if not program(name).exists():

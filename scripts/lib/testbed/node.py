@@ -116,6 +116,17 @@ class Node(Service):
         states = self.query("volume", "state")["states"]
         return next((s for s in states if (s["volume"], s["node"]) == (volume, self.name)), {})
 
+    def await_mode(self, volume: str, mode: str) -> None:
+        """`mode` is written as in DIRECT or BLOCK_REDIRECTED."""
+        wait_until(f"{volume} to be {mode} on {self.name}",
+                   lambda: self.state_of(volume).get("mode") == f"VOLUME_MODE_{mode}")
+
+    def await_paths(self, volume: str, *conditions: str) -> None:
+        """One for each path, written as in "active" or "down"."""
+        wanted = [f"PATH_CONDITION_{condition.upper()}" for condition in conditions]
+        wait_until(f"{self.name}'s paths to be {', '.join(conditions)}", lambda: wanted == [
+            path["condition"] for path in self.state_of(volume).get("paths", [])])
+
     def _listens(self) -> bool:
         self.require_running()
         with socket.socket(socket.AF_UNIX) as probe:

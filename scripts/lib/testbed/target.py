@@ -104,13 +104,17 @@ class Tgt(Target):
         wait_until("tgtd to answer", self._answers)
         self._admin("target", "new", "--tid=1", f"--targetname={TARGET_NAME}")
         for name, value in TUNING.items():
-            self._admin("target", "update", "--tid=1", f"--name={name}", f"--value={value}")
+            self.tune(name, value)
         for lun in self.luns:
             self._attach(lun)
         for user, file in zip([CHAP_USER, TARGET_CHAP_USER], self.secret_files):
             self._add_account(user, file)
         # Last, so that no initiator sees a target half made.
         self._admin("target", "bind", "--tid=1", "--initiator-address=ALL")
+
+    def tune(self, name: str, value: str) -> None:
+        """For sessions that begin from now on, until the target ends."""
+        self._admin("target", "update", "--tid=1", f"--name={name}", f"--value={value}")
 
     def commands_served(self) -> tuple[int, int]:
         """How many reads and how many writes the present sessions have sent."""
