@@ -9,6 +9,8 @@ namespace {
 
 // For a node that is connected. It may have gigabytes to flush before it can answer.
 constexpr Duration kDemandDeadline = std::chrono::seconds(60);
+// In units of `dead_after`. Time for a larger group that is cut off to notice, and to take over.
+constexpr int kOutnumberedPatience = 3;
 
 }  // namespace
 
@@ -17,6 +19,19 @@ Task<> Warden::run() {
     co_await inspect();
     if (state_.term.lease().standing().ok()) co_await state_.term.heartbeat().changed().wait();
   }
+}
+
+Duration Warden::patience_with(const Member& member) const {
+  if (member.attached()) return std::max(kDemandDeadline, dead_after_);
+  const std::map<NodeId, Member>& members = state_.members.all();
+  const auto cut_off = std::ranges::count_if(
+      members, [](const auto& entry) { return !entry.second.attached() && !entry.second.leaving; });
+  return cut_off > followers() ? kOutnumberedPatience * dead_after_ : dead_after_;
+}
+
+std::ptrdiff_t Warden::followers() const {
+  return std::ranges::count_if(state_.members.all(),
+                               [](const auto& entry) { return entry.second.attached(); });
 }
 
 std::string_view Warden::charge_against(const Member& member) const {
@@ -31,9 +46,8 @@ std::string_view Warden::charge_against(const Member& member) const {
     return "it is silent on the disk and on the network";
   }
   if (unheard && !member.reclaimed) return "it has not reclaimed what it holds";
-  const Duration patience =
-      member.attached() ? std::max(kDemandDeadline, dead_after_) : dead_after_;
-  if (!member.awaited_since.empty() && has_lasted(*member.awaited_since.begin(), patience)) {
+  if (!member.awaited_since.empty() &&
+      has_lasted(*member.awaited_since.begin(), patience_with(member))) {
     return "it does not give back what others are waiting for";
   }
   return {};
@@ -42,8 +56,7 @@ std::string_view Warden::charge_against(const Member& member) const {
 Task<> Warden::inspect() {
   std::map<NodeId, Member>& members = state_.members.all();
   Heartbeat& heartbeat = state_.term.heartbeat();
-  heartbeat.set_followers(
-      std::ranges::count_if(members, [](const auto& entry) { return entry.second.attached(); }));
+  heartbeat.set_followers(followers());
   if (members.empty()) co_return;
   const std::size_t count = raw(members.rbegin()->first) + 1U;
   const Result<std::vector<Slot>> slots =

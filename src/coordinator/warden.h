@@ -16,6 +16,9 @@ class Warden {
 
  private:
   Task<> inspect();
+  [[nodiscard]] std::ptrdiff_t followers() const;
+  // How long the member may keep others waiting.
+  [[nodiscard]] Duration patience_with(const Member& member) const;
   // Why the member must be evicted; empty if it need not be.
   [[nodiscard]] std::string_view charge_against(const Member& member) const;
   Task<> see_out(std::vector<NodeId> nodes, Task<Status> removal);

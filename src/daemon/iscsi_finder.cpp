@@ -17,7 +17,7 @@ class IscsiFinder final : public LunFinder {
  public:
   explicit IscsiFinder(const Config::Iscsi& config) {
     initiator_.name = config.initiator_name;
-    initiator_.max_transfer_bytes = config.max_transfer_bytes;
+    initiator_.max_transfer_bytes = config.max_transfer_bytes.value_or(iscsi::kImmediateDataBytes);
     for (const Config::Portal& portal : config.portals) {
       initiator_.portals.push_back(
           {portal.address, credentials_of(portal.chap), credentials_of(portal.target_chap)});

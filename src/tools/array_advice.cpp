@@ -46,8 +46,12 @@ void advise(Validation& validation) {
         "Set nop_interval=1 and nop_count=2 on the target, or a frozen host can hold up a barrier "
         "until its connection closes.");
     advice.emplace_back(
-        "For fast writes, set MaxRecvDataSegmentLength=262144, FirstBurstLength=262144 and "
-        "InitialR2T=No on the target.");
+        "For fast writes, set InitialR2T=No on the target.");
+  }
+  if (validation.lun.vendor == kLioVendor || validation.lun.vendor == kTgtVendor) {
+    advice.emplace_back(
+        "Set MaxRecvDataSegmentLength=262144 and FirstBurstLength=262144 on the target, or large "
+        "writes are slow, and can lose their session to one of its pings.");
   }
   if (validation.unmap == UnmapFencing::kNotFenced) {
     advice.emplace_back(

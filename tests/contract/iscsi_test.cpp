@@ -3,6 +3,7 @@
 #include "contract/tgtd.h"
 #include "lun/iscsi/initiator.h"
 #include "lun/probe.h"
+#include "lun/queries.h"
 #include "lun/scsi.h"
 
 namespace covol::test {
@@ -115,6 +116,24 @@ TEST_CASE_METHOD(Site, "a member's login ends its predecessor, and no other sess
   CHECK_FALSE(run_on(loop, predecessor->execute(scsi::test_unit_ready())).ok());
   for (const auto& other : others)
     REQUIRE_OK(run_on(loop, other->execute(scsi::test_unit_ready())));
+}
+
+TEST_CASE_METHOD(Site, "the target's pings hold up no command") {
+  using namespace std::chrono_literals;
+  const auto paths = iscsi::make_path_source(loop, initiator, tgtd.add({}));
+  tgtd.admin("--mode target --op update --tid 1 --name nop_count --value 2");
+  tgtd.admin("--mode target --op update --tid 1 --name nop_interval --value 1");
+  const auto path = value_of(run_on(loop, paths->open(0, SessionRole::kMember, {})));
+  const SessionDeadline deadline(loop, *path, 30s);
+  std::array<std::byte, 36> buffer{};
+  const auto inquire = [&] { return run_on(loop, path->execute(scsi::inquiry(buffer))).ok(); };
+
+  // Once a ping has held one up, each later command would wait for a ping of its own.
+  const TimePoint pinged = loop.now() + 3s;
+  bool answered = true;
+  while (answered && loop.now() < pinged) answered = inquire();
+  for (int command = 0; answered && command < 100; ++command) answered = inquire();
+  CHECK(answered);
 }
 
 TEST_CASE_METHOD(Site, "a LUN is found once it appears, and again when another takes its number") {

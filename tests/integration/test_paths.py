@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from support import (assert_same, fails_with, keep_descriptors_to_this_thread, noise, non_owners,
-                     opened, write_at, write_durably)
+from support import (assert_same, fails_with, in_parallel, keep_descriptors_to_this_thread, noise,
+                     non_owners, opened, write_at, write_durably)
 from testbed import KIB, MIB, wait_until
 
 PIECE_BYTES = 512 * KIB
@@ -175,6 +175,20 @@ def test_a_frozen_target_costs_no_session(bed):
         workload.await_progress("after the thaw")
     for node in bed.nodes:
         assert "is down" not in node.log.read_text()[logged[node]:]
+
+
+def test_the_targets_pings_cost_no_session_amid_large_writes(bed):
+    node, sessions = non_owners(bed)[0], bed.target.sessions()
+    deadline = time.monotonic() + 5  # Some pings' worth.
+
+    def write(number, _):
+        data = noise(4 * MIB, number)
+        with opened(node.mount_root / "Volume1" / f"file{number}", os.O_DIRECT) as descriptor:
+            while time.monotonic() < deadline:
+                write_at(descriptor, data, 0)
+
+    in_parallel(write, range(8))
+    assert bed.target.sessions() == sessions
 
 
 def test_a_node_starts_and_stops_beside_a_silent_portal(bed):

@@ -34,6 +34,9 @@ echo 0 >"$group/attrib/authentication"
 echo 1 >"$group/attrib/generate_node_acls"
 echo 1 >"$group/attrib/cache_dynamic_acls"
 echo 0 >"$group/attrib/demo_mode_write_protect"
+# As docs/multipath.md advises for a target that pings.
+echo 262144 >"$group/param/MaxRecvDataSegmentLength"
+echo 262144 >"$group/param/FirstBurstLength"
 echo 1 >"$group/enable"
 # Last, so that no initiator sees a target half made.
 mkdir "$group/np/0.0.0.0:3260"

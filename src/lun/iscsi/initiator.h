@@ -29,6 +29,10 @@ struct Portal {
   std::optional<Credentials> target_chap;  // For mutual CHAP; needs `chap`.
 };
 
+// The most that libiscsi offers to send along with a command. The rest of a larger write queues up
+// as Data-Out, and if the target pings meanwhile, libiscsi 1.19 misnumbers its answer and hangs up.
+inline constexpr std::uint32_t kImmediateDataBytes = 256 * 1024;
+
 struct Initiator {
   std::string name;
   // Makes the node's session identities (ISIDs). It must stay the same across restarts, and should

@@ -23,6 +23,7 @@ constexpr int kKeepaliveIdleSeconds = 1;
 constexpr int kKeepaliveIntervalSeconds = 1;
 constexpr int kKeepaliveProbes = 120;
 [[maybe_unused]] constexpr std::uint32_t kUnacknowledgedLimitMs = 1200;
+constexpr Duration kNudgeAfter = std::chrono::milliseconds(10);
 
 // libiscsi's own failures have numbers that no SCSI status has.
 bool is_scsi_status(int status) { return status >= 0 && status <= UINT8_MAX; }
@@ -197,6 +198,7 @@ void Session::close(Error cause) {
   *self_ = nullptr;
   cause_ = std::move(cause);
   watch_.reset();
+  if (nudge_) loop_.cancel_timer(*nudge_);
   if (context_ != nullptr) {
     if (!commands_.empty()) {
       // The kernel would go on delivering commands that we are about to report as lost.
@@ -275,7 +277,7 @@ void Session::pump_soon() {
 }
 
 void Session::pump(bool readable) {
-  if (readable) service(POLLIN);
+  if (readable) read_replies();
   write_queued();
   send_resets();
   if (faulted_) {
@@ -285,6 +287,23 @@ void Session::pump(bool readable) {
   }
   resume_answered();
   watch_socket();
+}
+
+void Session::read_replies() {
+  const int queued = iscsi_out_queue_length(context_);
+  service(POLLIN);
+  const bool may_answer_ping = iscsi_out_queue_length(context_) > queued;
+  if (!may_answer_ping || nudge_) return;
+  nudge_ = loop_.start_timer(kNudgeAfter, [this] { nudge(); });
+}
+
+// On reading the answer to its ping, tgt stops sending, although it may have replies queued. Any
+// request starts it again. Left to its next ping, a session would do one command a second.
+void Session::nudge() {
+  nudge_.reset();
+  if (commands_.empty()) return;
+  if (iscsi_nop_out_async(context_, nullptr, nullptr, 0, nullptr) != 0) faulted_ = true;
+  pump_soon();
 }
 
 void Session::write_queued() {

@@ -78,6 +78,8 @@ class Session {
   void pump_soon();
   // Reads if asked to, writes what is queued, resumes who is done, and waits for more.
   void pump(bool readable);
+  void read_replies();
+  void nudge();
   void write_queued();
   void service(int events);
   void send_resets();
@@ -91,6 +93,7 @@ class Session {
   std::unique_ptr<FdWatch> watch_;
   std::shared_ptr<Session*> self_;  // Null once closed, for what is posted to the loop.
   Error cause_{Errc::kUnreachable, "the session is not connected"};
+  std::optional<TimerId> nudge_;
   bool connecting_ = true;
   bool faulted_ = false;
   bool pump_posted_ = false;
