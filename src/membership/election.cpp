@@ -25,7 +25,6 @@ Task<std::optional<Victory>> Election::run_until_won() {
   std::uint64_t handled_beat = heartbeat_.beats_started();
   heartbeat_.hurry();
   watch(std::nullopt);
-  last_bid_ = {};
   while (!stopped_ && heartbeat_.health().ok()) {
     const Sighting* sighting = heartbeat_.latest();
     if (sighting == nullptr || sighting->beat <= handled_beat || !sighting->direct) {
@@ -34,10 +33,28 @@ Task<std::optional<Victory>> Election::run_until_won() {
     }
     handled_beat = sighting->beat;
     if (sighting->reservation != watched_) watch(sighting->reservation);
-    if (watched_ && watched_->holder == heartbeat_.lun().key()) co_return last_bid_;
+    if (watched_ && watched_->holder == heartbeat_.lun().key()) {
+      co_return std::exchange(last_bid_, {});
+    }
     co_await consider(sighting->generation);
   }
   co_return std::nullopt;
+}
+
+Task<> Election::reserve_if_stuck(const Lease& term, const bool& over) {
+  std::uint64_t handled_beat = 0;
+  while (!over && !stopped_) {
+    const Sighting* sighting = heartbeat_.latest();
+    if (term.standing().ok() || heartbeat_.lun().settled() || sighting == nullptr ||
+        sighting->beat == handled_beat || !sighting->direct || sighting->reservation) {
+      co_await heartbeat_.changed().wait();
+      continue;
+    }
+    handled_beat = sighting->beat;
+    watch(std::nullopt);
+    const Victory unopposed{Grounds::kUnreserved, {}, {}};
+    co_await bid(unopposed, sighting->generation);
+  }
 }
 
 void Election::watch(std::optional<Reservation> reservation) {

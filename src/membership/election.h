@@ -3,7 +3,7 @@
 #pragma once
 
 #include "membership/grounds.h"
-#include "membership/heartbeat.h"
+#include "membership/lease.h"
 
 namespace covol {
 
@@ -31,6 +31,10 @@ class Election {
   // Ends once this node's key has been seen holding the reservation; with nothing if told to stop.
   Task<std::optional<Victory>> run_until_won();
   void stop();
+  // Run it beside a term, until `over` is set and the heartbeat's change is notified. A term that
+  // has lost its lease cannot end while one of its writes is in doubt, and that takes a reservation.
+  // If the array has forgotten it, there may be no other node to make one.
+  Task<> reserve_if_stuck(const Lease& term, const bool& over);
 
   // Why nobody of this cluster can coordinate; usually empty.
   [[nodiscard]] const std::string& problem() const { return problem_; }

@@ -43,8 +43,14 @@ Task<> Office::run() {
     const TimePoint began = loop.now();
     Term term(heartbeat_, config_.cluster);
     term_ = &term;
+    bool over = false;
+    Gate helping(loop);
+    helping.spawn(election_.reserve_if_stuck(term.lease(), over));
     const Status served = co_await hold(term, *victory);
     term_ = nullptr;
+    over = true;
+    heartbeat_.changed().notify_all();
+    co_await helping.drain();
     heartbeat_.set_followers(0);
     if (resigned_.is_set()) co_return;
     if (const std::optional<NodeId> successor = term.successor()) {
