@@ -178,7 +178,7 @@ Task<Status> FileIo::write_pinned(File& file, std::uint64_t offset, ByteView dat
     Status cleaned = co_await clean_tail(file);
     if (!cleaned.ok()) co_return cleaned;
   }
-  if (errand != nullptr && !errand->is_wanted()) co_return unwanted();
+  if (errand != nullptr && !errand->is_wanted(link_.leadership().epoch)) co_return unwanted();
   const Claims::Claim claim(file.writes, blocks);
   Status written = co_await write_claimed(file, offset, data);
   if (written.ok()) file.note_change(end, loop_);
@@ -230,7 +230,7 @@ Task<Result<bool>> FileIo::grow(File& file, std::uint64_t size_bytes, const Erra
   if (file.size_bytes >= size_bytes) co_return false;
   const Status cleaned = co_await clean_tail(file);
   if (!cleaned.ok()) co_return cleaned.error();
-  if (errand != nullptr && !errand->is_wanted()) co_return unwanted();
+  if (errand != nullptr && !errand->is_wanted(link_.leadership().epoch)) co_return unwanted();
   file.note_change(size_bytes, loop_);
   const Status announced = co_await files_.announce_size(file);
   if (!announced.ok()) co_return announced.error();

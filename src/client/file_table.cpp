@@ -111,7 +111,8 @@ Task<Status> FileTable::send_commits(File& file) {
   // Only what was written before the flush begins may be committed after it.
   const std::uint64_t changes = file.changes;
   const TimePoint began = loop_.now();
-  op::Commit batch{file.inode, {}, file.size_bytes, file.modified};
+  const std::uint64_t size_bytes = file.size_bytes;
+  op::Commit batch{.inode = file.inode, .modified = file.modified};
   const std::vector<op::Receipt> receipts = file.receipts;
   std::vector<Extent> extents;
   for (const Range blocks : file.uncommitted.ranges()) {
@@ -122,9 +123,12 @@ Task<Status> FileTable::send_commits(File& file) {
 
   std::span<const Extent> rest(extents);
   do {
-    const auto next = rest.first(std::min(rest.size(), op::kMaxExtentsPerCommit));
+    // The last batch is a full one, so that appends, their receipts and the size go together.
+    const auto next =
+        rest.first(rest.empty() ? 0 : (rest.size() - 1) % op::kMaxExtentsPerCommit + 1);
     rest = rest.subspan(next.size());
     batch.extents.assign(next.begin(), next.end());
+    batch.size_bytes = rest.empty() ? size_bytes : next.back().in_file().end * kBlockBytes;
     if (rest.empty()) batch.receipts = receipts;
     const Result<op::Done> done = co_await link_.call(batch);
     if (!done.ok()) co_return done.error();

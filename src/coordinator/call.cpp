@@ -30,9 +30,8 @@ Task<Status> Call::run(const Catalog::Job& job) {
 }
 
 Errand Call::errand() const {
-  // Every session ends before the term is destroyed.
-  return {{incarnation_, id_, oldest_pending_}, [session = session_, &term = state_.term] {
-            return !session->ended() && term.lease().standing().ok();
+  return {{incarnation_, id_, oldest_pending_}, state_.term.roster().epoch, [session = session_] {
+            return !session->ended();
           }};
 }
 

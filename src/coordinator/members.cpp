@@ -31,8 +31,10 @@ void Session::end() {
 
 Member& Members::add(NodeId node, Incarnation incarnation) {
   const TimePoint now = changed_.loop().now();
-  const auto [entry, added] = members_.emplace(
-      node, Member{.incarnation = incarnation, .watch = {{}, now}, .last_heard = now});
+  const auto [entry, added] = members_.emplace(node, Member{.incarnation = incarnation,
+                                                            .watch = {{}, now},
+                                                            .last_heard = now,
+                                                            .last_seen_attached = now});
   INVARIANT(added);
   return entry->second;
 }

@@ -46,6 +46,7 @@ struct Member {
   SlotWatch watch;
   std::optional<Slot> refused_at;  // Its slot when it was deposed for refusing connections.
   TimePoint last_heard;
+  TimePoint last_seen_attached;
   std::multiset<TimePoint> awaited_since;  // When each unanswered demand was first made.
 
   [[nodiscard]] bool attached() const { return session && !session->ended(); }

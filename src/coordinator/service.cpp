@@ -11,14 +11,18 @@ Task<> Service::serve(Call& call, const op::Operation& operation) {
       std::visit([&](const auto& chosen) { return handle(call, chosen); }, operation);
   msg::Reply reply = co_await handling;
   call.send(std::move(reply));
-  for (const InodeId inode : call.deleted()) state_.gate.spawn(announce_deletion(inode));
+  for (const InodeId inode : call.deleted()) announce_deletion(inode);
 }
 
-Task<> Service::announce_deletion(InodeId inode) {
+// Only a hint, which nobody waits for: a node closes an idle file in the end anyway.
+void Service::announce_deletion(InodeId inode) {
   reaper_.wake();
-  Task<Status> telling = state_.members.demand(state_.grants.openers(inode), msg::Deleted{inode});
-  // Only a hint: a node closes an idle file in the end anyway.
-  [[maybe_unused]] const Status told = co_await telling;
+  for (const NodeId node : state_.grants.openers(inode)) {
+    const Member* member = state_.members.find(node);
+    if (member != nullptr && member->attached()) {
+      member->session->send(msg::Demand{.wish = msg::Deleted{inode}});
+    }
+  }
 }
 
 Task<msg::Reply> Service::handle(Call& call, const op::Lookup& lookup) {

@@ -29,7 +29,7 @@ class Service {
   Task<msg::Reply> handle(Call& call, const op::ReadRecord& read);
   Task<msg::Reply> handle(Call& call, const op::WriteRecord& write);
   Task<msg::Reply> handle(Call& call, const op::HandOver& request);
-  Task<> announce_deletion(InodeId inode);
+  void announce_deletion(InodeId inode);
 
   // Whatever involves grants or pools: service_data.cpp.
   Task<msg::Reply> handle(Call& call, const op::GetAttributes& get);

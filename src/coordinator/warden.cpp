@@ -11,6 +11,8 @@ namespace {
 constexpr Duration kDemandDeadline = std::chrono::seconds(60);
 // In units of `dead_after`. Time for a larger group that is cut off to notice, and to take over.
 constexpr int kOutnumberedPatience = 3;
+// By then, whoever can reach a new coordinator has.
+constexpr Duration kAttachingTime = std::chrono::seconds(2);
 
 }  // namespace
 
@@ -22,7 +24,11 @@ Task<> Warden::run() {
 }
 
 Duration Warden::patience_with(const Member& member) const {
-  if (member.attached()) return std::max(kDemandDeadline, dead_after_);
+  // A stream that has only just broken may be on its way to another network.
+  const Duration detached_for = state_.term.heartbeat().watched_since(member.last_seen_attached);
+  if (member.attached() || detached_for < dead_after_ / 2) {
+    return std::max(kDemandDeadline, dead_after_);
+  }
   const std::map<NodeId, Member>& members = state_.members.all();
   const auto cut_off = std::ranges::count_if(
       members, [](const auto& entry) { return !entry.second.attached() && !entry.second.leaving; });
@@ -56,7 +62,7 @@ std::string_view Warden::charge_against(const Member& member) const {
 Task<> Warden::inspect() {
   std::map<NodeId, Member>& members = state_.members.all();
   Heartbeat& heartbeat = state_.term.heartbeat();
-  heartbeat.set_followers(followers());
+  if (state_.loop.now() - began_ >= kAttachingTime) heartbeat.set_followers(followers());
   if (members.empty()) co_return;
   const std::size_t count = raw(members.rbegin()->first) + 1U;
   const Result<std::vector<Slot>> slots =
@@ -68,6 +74,7 @@ Task<> Warden::inspect() {
   std::vector<Term::Evictee> evictees;
   for (auto& [node, member] : members) {
     if (member.leaving || raw(node) >= count) continue;
+    if (member.attached()) member.last_seen_attached = state_.loop.now();
     member.watch.observe((*slots)[raw(node)], state_.loop.now());
     if (member.watch.slot.retired == member.incarnation) {
       log::info("{}: node {} has left", state_.name, raw(node));

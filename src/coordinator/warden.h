@@ -9,7 +9,10 @@ class Warden {
  public:
   // `on_gone` is called after members have gone.
   Warden(CoordinatorState& state, std::function<void()> on_gone)
-      : state_(state), dead_after_(state.node.dead_after), on_gone_(std::move(on_gone)) {}
+      : state_(state),
+        dead_after_(state.node.dead_after),
+        on_gone_(std::move(on_gone)),
+        began_(state.loop.now()) {}
 
   // Looks at the members after each heartbeat, until the term ends.
   Task<> run();
@@ -26,6 +29,7 @@ class Warden {
   CoordinatorState& state_;
   const Duration& dead_after_;
   std::function<void()> on_gone_;
+  TimePoint began_;
 };
 
 }  // namespace covol

@@ -15,7 +15,7 @@ struct Slot {
   Incarnation retired{};            // The last incarnation that ended with no I/O outstanding.
   bool stopped = false;             // The process has left, and will not coordinate.
   std::uint64_t commit_seen = 0;    // The highest catalog commit that the node knows to be durable.
-  std::uint16_t followers = 0;      // As coordinator: the nodes that reach it, itself among them.
+  std::uint16_t followers = 0;      // As coordinator: the nodes that reach it; zero if unknown.
   std::optional<NodeId> successor;  // It has stopped coordinating, so that this node can take over.
 
   bool operator==(const Slot&) const = default;

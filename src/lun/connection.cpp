@@ -12,6 +12,7 @@ using namespace std::chrono_literals;
 constexpr Duration kFirstPause = 2ms;
 constexpr Duration kFirstResetLimit = 500ms;
 constexpr Duration kLongestResetLimit = 60s;
+constexpr Duration kQuietLimit = 200ms;
 constexpr Duration kUnregisterLimit = 2s;
 
 Duration doubled(Duration first, int times, Duration longest) {
@@ -21,6 +22,10 @@ Duration doubled(Duration first, int times, Duration longest) {
 
 bool tells_of_new_mode(const ScsiReply& reply) {
   return reply.sense_key == scsi::kSenseUnitAttention && reply.asc == 0x2a && reply.ascq == 0x01;
+}
+
+bool tells_of_reset(const ScsiReply& reply) {
+  return reply.sense_key == scsi::kSenseUnitAttention && (reply.asc == 0x29 || reply.asc == 0x2f);
 }
 
 PathCondition condition_of(PortAccess access) {
@@ -150,11 +155,13 @@ Task<> Connection::back_off(int failures, Duration longest) {
 Task<Connection::Attempt> Connection::send(ScsiCommand command, Kind kind) {
   INVARIANT(kind != Kind::kWrite || !in_doubt_);
   const std::shared_ptr<PathSession> session = pick_session(kind);
-  if (!session->usable()) co_return Attempt{scsi::Verdict::kRetryLater, {scsi::kStatusBusy}, true};
+  const bool quiet = session->quiet_until && loop_.now() < *session->quiet_until;
+  if (!session->usable() || quiet)
+    co_return Attempt{scsi::Verdict::kRetryLater, {scsi::kStatusBusy}, true};
   ++in_flight_;
-  session->vitals.command_sent();
+  const std::uint64_t number = session->vitals.command_sent();
   const Result<ScsiReply> reply = co_await session->wire->execute(command);
-  session->vitals.command_ended();
+  session->vitals.command_ended(number);
   end_command();
   if (!reply.ok()) {
     lose(*session, reply.error());
@@ -176,6 +183,7 @@ Task<Connection::Attempt> Connection::send(ScsiCommand command, Kind kind) {
 
 void Connection::take_note(PathSession& session, const ScsiReply& reply) {
   if (tells_of_new_mode(reply)) volatile_cache_ = true;
+  if (tells_of_reset(reply)) session.vitals.note_reset();
   if (ready_ && session.registered && scsi::judge(reply) == scsi::Verdict::kRegistrationsChanged) {
     log::info("LUN {}: its registrations have changed", info_.id);
     break_connection();
@@ -192,12 +200,31 @@ Task<Status> Connection::reset_lun(int round) {
   const Duration limit = least + Duration(loop_.random() % least.count());
   const std::shared_ptr<PathSession> session = pick_session(Kind::kHarmless);
   ++in_flight_;
+  // A reset ends its own session's commands without a status. So that session is emptied first, and
+  // kept empty, as far as that can be done without making heartbeats late.
+  const TimePoint emptied_by = loop_.now() + kQuietLimit;
+  if (resets_may_swallow()) {
+    session->quiet_until = emptied_by + kQuietLimit;
+    while (session->vitals.in_flight() > 0 && loop_.now() < emptied_by && !stopped()) {
+      co_await stop_.wait_for(kFirstPause);
+    }
+  }
   Status status = co_await session->wire->reset_lun(limit);
+  session->quiet_until.reset();
+  session->vitals.note_reset();
   end_command();
   if (!status.ok() && !status.is(Errc::kTimedOut) && !status.is(Errc::kRefused)) {
     lose(*session, status.error());
   }
   co_return status;
+}
+
+Task<Status> Connection::wait_after_reset(std::optional<std::uint64_t> generation) {
+  const TimePoint safe = loop_.now() + barrier_wait_;
+  while (loop_.now() < safe && refusal().ok() && generation.value_or(generation_) == generation_) {
+    co_await changed_.wait_for(safe - loop_.now());
+  }
+  co_return refusal();
 }
 
 void Connection::break_connection() {

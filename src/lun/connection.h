@@ -72,6 +72,9 @@ class Connection {
   Task<Attempt> send(ScsiCommand command, Kind kind);
   // Waits longer for the answer with each `round`, counted from zero.
   Task<Status> reset_lun(int round);
+  // The rest of a barrier. Cut short if `generation` is given and ends.
+  Task<Status> wait_after_reset(std::optional<std::uint64_t> generation);
+  void set_barrier_wait(Duration wait) { barrier_wait_ = wait; }
 
   void break_connection();
   void count_cache_loss() { ++cache_losses_; }
@@ -98,6 +101,8 @@ class Connection {
   [[nodiscard]] bool ending() const { return leaving_ || stopped(); }
   // Why calls must fail instead of waiting.
   [[nodiscard]] Status refusal() const;
+  // tgt answers every command, however late.
+  [[nodiscard]] bool resets_may_swallow() const { return info_.vendor != "IET"; }
   [[nodiscard]] PathState state_of(std::size_t index) const;
   // Those that have joined; then those of them whose ports take reservation commands.
   [[nodiscard]] Sessions sessions() const;
@@ -155,6 +160,7 @@ class Connection {
   std::size_t next_path_ = 0;
   std::size_t in_flight_ = 0;
   TimePoint logins_awaited_until_;
+  Duration barrier_wait_{};
 
   bool ready_ = false;
   bool in_doubt_ = false;

@@ -154,7 +154,8 @@ class Lun::Commands {
       Status status = co_await connection_.until_ready();
       if (!status.ok()) co_return status;
       status = co_await connection_.reset_lun(round);
-      if (status.ok() || status.is(Errc::kRefused)) co_return status;
+      if (status.ok()) co_return co_await connection_.wait_after_reset(std::nullopt);
+      if (status.is(Errc::kRefused)) co_return status;
     }
   }
 
@@ -381,6 +382,8 @@ Task<Status> Lun::preempt(ReservationKey victim, std::uint64_t generation) {
   INVARIANT(victim != key());
   return commands_->reserve_out(scsi::ReserveOut::kPreempt, victim, generation);
 }
+
+void Lun::set_barrier_wait(Duration wait) { commands_->connection().set_barrier_wait(wait); }
 
 Task<Status> Lun::barrier() { return commands_->barrier(); }
 

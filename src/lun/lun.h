@@ -123,6 +123,8 @@ class Lun final : public LunAccess {
   // Proof that the target has finished the commands of everybody preempted before the call: a LUN
   // RESET, repeated until it is answered.
   Task<Status> barrier();
+  // For storage that may go on with a write after the reset: every barrier then waits this long.
+  void set_barrier_wait(Duration wait);
 
  private:
   class Commands;

@@ -44,6 +44,7 @@ struct PathSession {
   std::optional<TimePoint> joined;  // Nothing while it is on probation.
   bool registered = false;
   bool closed = false;
+  std::optional<TimePoint> quiet_until;  // Commands keep off it; see Connection::reset_lun().
   bool measured = false;  // The LUN's size was checked, which a port on standby may not allow.
 
   std::optional<PortAccess> alua;

@@ -119,7 +119,8 @@ Task<> Connection::settle() {
     co_return;
   }
   for (int round = 0; generation == generation_; ++round) {
-    const Status reset = co_await reset_lun(round);
+    Status reset = co_await reset_lun(round);
+    if (reset.ok()) reset = co_await wait_after_reset(generation);
     if (reset.ok() && generation == generation_) {
       in_doubt_ = false;
       changed_.notify_all();

@@ -14,9 +14,14 @@ class Vitals {
  public:
   static constexpr Duration kTick = std::chrono::milliseconds(250);
 
-  void command_sent() { ++in_flight_; }
-  void command_ended() {
+  // Returns the command's number.
+  std::uint64_t command_sent() {
+    ++in_flight_;
+    return sent_++;
+  }
+  void command_ended(std::uint64_t number) {
     --in_flight_;
+    if (number < sent_at_reset_) --older_than_reset_;
     worked_ = true;
     ping_answered();
   }
@@ -25,11 +30,18 @@ class Vitals {
     pinged_ = false;
   }
 
+  // The LUN was reset, which may have ended the commands in flight without a status.
+  void note_reset() {
+    sent_at_reset_ = sent_;
+    if (std::exchange(older_than_reset_, in_flight_) == 0) unanswered_for_ = Duration::zero();
+  }
+
   // True if a ping is to be sent now.
   bool tick() {
     const bool worked = std::exchange(worked_, false);
     heard_lately_ = std::exchange(heard_, false);
     stalled_for_ = worked || in_flight_ == 0 ? Duration::zero() : stalled_for_ + kTick;
+    if (heard_lately_) unanswered_for_ += kTick;
     const bool missed = pinged_ && !heard_lately_;
     silent_for_ = missed ? silent_for_ + kTick : Duration::zero();
     prompt_for_ = missed ? Duration::zero() : prompt_for_ + kTick;
@@ -44,9 +56,14 @@ class Vitals {
   [[nodiscard]] Duration silent_for() const { return silent_for_; }
   // How long every ping has been answered within a tick.
   [[nodiscard]] Duration prompt_for() const { return prompt_for_; }
+  [[nodiscard]] bool stalled() const { return stalled_for_ >= kProof; }
+  // How long commands from before a reset have gone unanswered, while others were answered.
+  [[nodiscard]] Duration abandoned_for() const {
+    return older_than_reset_ > 0 ? unanswered_for_ : Duration::zero();
+  }
   // It has been answering, and its commands are not stuck in the array's storage.
   [[nodiscard]] bool thriving() const {
-    return heard_lately_ && prompt_for_ >= kProof && stalled_for_ < kProof;
+    return heard_lately_ && prompt_for_ >= kProof && !stalled();
   }
 
  private:
@@ -54,6 +71,10 @@ class Vitals {
   static constexpr Duration kProof = 4 * kTick;
 
   std::size_t in_flight_ = 0;
+  std::uint64_t sent_ = 0;
+  std::uint64_t sent_at_reset_ = 0;
+  std::size_t older_than_reset_ = 0;
+  Duration unanswered_for_{};
   bool worked_ = false;  // Since the last tick, like `heard_`.
   bool heard_ = false;
   bool heard_lately_ = false;

@@ -14,6 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kScoutAfter = 5s;  // Until then, TCP itself tries again soon enough.
+constexpr Duration kAbandonedAfter = 2s;
 constexpr Duration kScoutPause = 1s;
 // A session that carries no I/O may be told of no change.
 constexpr Duration kAccessPoll = 5s;
@@ -63,11 +64,15 @@ Task<> Connection::watch() {
   }
 }
 
-// INQUIRY needs no storage, is answered in every ALUA state, and uses up no unit attention.
+// INQUIRY needs no storage, is answered in every ALUA state, and uses up no unit attention. But
+// when commands are stuck, a unit attention is what tells whether a reset has swallowed them.
 Task<> Connection::ping(std::shared_ptr<PathSession> session) {
   std::array<std::byte, kPingBytes> buffer{};
-  const Result<ScsiReply> reply = co_await session->wire->execute(scsi::inquiry(buffer));
+  const bool stuck = session->vitals.stalled() && resets_may_swallow();
+  const ScsiCommand command = stuck ? scsi::test_unit_ready() : scsi::inquiry(buffer);
+  const Result<ScsiReply> reply = co_await session->wire->execute(command);
   if (reply.ok()) {
+    if (stuck) take_note(*session, *reply);
     session->vitals.ping_answered();
   } else {
     lose(*session, reply.error());
@@ -75,6 +80,10 @@ Task<> Connection::ping(std::shared_ptr<PathSession> session) {
 }
 
 void Connection::judge_silence(const std::shared_ptr<PathSession>& session) {
+  if (session->vitals.abandoned_for() >= kAbandonedAfter && resets_may_swallow()) {
+    lose(*session, {Errc::kUnreachable, "commands got no answer after the LUN was reset"});
+    return;
+  }
   if (!session->overdue()) return;
   const auto is_another_way = [](const Path& path) {
     return path.session && carries_io(path.session->access()) && path.session->vitals.thriving();

@@ -52,7 +52,7 @@ Grounds grounds_against(const HolderView& holder, const std::vector<Candidacy>& 
   if (holder.silent_for >= dead_after) return Grounds::kHolderSilent;
 
   const auto cut_off = std::ranges::count_if(answers, &Candidacy::cut_off);
-  const bool outnumbered = cut_off > std::max<std::ptrdiff_t>(holder.slot.followers, 1);
+  const bool outnumbered = holder.slot.followers > 0 && cut_off > holder.slot.followers;
   return holder.unreachable && !answered && outnumbered ? Grounds::kHolderOutnumbered
                                                         : Grounds::kNone;
 }

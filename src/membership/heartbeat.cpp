@@ -7,6 +7,7 @@ namespace {
 
 // A beat that ends later than this after the one before was sent is not prompt.
 constexpr Duration kPromptWithin = 4 * kHeartbeatInterval;
+constexpr std::size_t kMaxLapses = 4096;
 
 // Reads that do not wait behind file data.
 class UrgentReader final : public DiskReader {
@@ -83,7 +84,33 @@ bool Heartbeat::is_prompt() const {
 }
 
 Duration Heartbeat::watched_since(TimePoint start) const {
-  return is_prompt() ? loop_.now() - std::max(start, prompt_since_) : Duration::zero();
+  if (!is_prompt()) return Duration::zero();
+  start = std::max(start, witness_since_);
+  Duration watched = loop_.now() - start;
+  for (auto lapse = lapses_.rbegin(); lapse != lapses_.rend() && lapse->second > start; ++lapse) {
+    watched -= lapse->second - std::max(lapse->first, start);
+  }
+  return watched;
+}
+
+Duration Heartbeat::prompt_for() const {
+  return watched_since(lapses_.empty() ? witness_since_ : lapses_.back().second);
+}
+
+// A late beat counts for as much as a prompt one, so deadlines still pass on a slow array.
+void Heartbeat::note_timing(std::uint64_t generation) {
+  const TimePoint now = loop_.now();
+  const TimePoint was_due = std::exchange(last_beat_ended_, now) + kHeartbeatInterval;
+  if (!latest_ || latest_->generation != generation) {
+    witness_since_ = now;
+    lapses_.clear();
+  } else if (!is_prompt() && was_due < now) {
+    lapses_.emplace_back(was_due, now);
+  }
+  if (lapses_.size() > kMaxLapses) {
+    witness_since_ = lapses_.front().second;
+    lapses_.pop_front();
+  }
 }
 
 Task<Status> Heartbeat::write_slot() {
@@ -136,7 +163,7 @@ Task<Status> Heartbeat::beat() {
     co_return Status{};
   }
 
-  if (!is_prompt()) prompt_since_ = loop_.now();
+  note_timing(sighting.generation);
   route_.saw_roster(*roster);
   sighting.roster = std::move(*roster);
   latest_ = std::move(sighting);

@@ -2,6 +2,7 @@
 // reservation; everything that the node believes about its rights follows from these sightings.
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <string>
 
@@ -50,6 +51,8 @@ class Heartbeat {
   // beats are prompt: when the array or this host stalls, that says nothing about anybody else.
   [[nodiscard]] Duration watched_since(TimePoint start) const;
   [[nodiscard]] bool is_prompt() const;
+  // Without a break.
+  [[nodiscard]] Duration prompt_for() const;
 
   // What the next beats say.
   void set_incarnation(Incarnation incarnation);
@@ -70,6 +73,7 @@ class Heartbeat {
   Task<Status> beat();
   Task<Status> check_slot_is_ours();
   Task<Status> write_slot();
+  void note_timing(std::uint64_t generation);
   void halt(Error reason);
 
   Loop& loop_;
@@ -79,8 +83,10 @@ class Heartbeat {
   std::uint64_t inherited_process_;
   Slot slot_;
   std::optional<Sighting> latest_;
-  TimePoint prompt_since_;
-  std::uint64_t slot_checked_in_ = 0;  // A generation.
+  TimePoint witness_since_;  // The first beat of this generation.
+  TimePoint last_beat_ended_;
+  std::deque<std::pair<TimePoint, TimePoint>> lapses_;  // Since then: when beats were late.
+  std::uint64_t slot_checked_in_ = 0;                   // A generation.
   bool hurried_ = false;
   Status health_;
   std::string problem_;

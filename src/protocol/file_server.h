@@ -12,9 +12,14 @@ namespace covol {
 // Whose work it is. The work may outlive the term in which it was asked for.
 struct Errand {
   op::Receipt receipt;  // But for the offset.
-  // False once the sender may have sent the request again. Asked under the grant, just before a
+  Epoch epoch{};
+  std::function<bool()> stream_stands;
+
+  // False once the sender may have sent the request again. Ask under the grant, just before a
   // change begins: any second copy must then wait for the first.
-  std::function<bool()> is_wanted;
+  [[nodiscard]] bool is_wanted(Epoch of_grant) const {
+    return of_grant == epoch && stream_stands();
+  }
 };
 
 class FileServer {

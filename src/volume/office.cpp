@@ -1,5 +1,7 @@
 #include "volume/office.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "coordinator/coordinator.h"
 #include "coordinator/relay.h"
@@ -10,6 +12,7 @@ namespace {
 // Each takeover resets the LUN, so one that keeps failing is tried less and less often.
 constexpr Duration kFirstRetryDelay = std::chrono::milliseconds(100);
 constexpr Duration kMaxRetryDelay = std::chrono::seconds(30);
+constexpr Duration kCanvassLimit = std::chrono::milliseconds(200);
 constexpr Duration kSuccessorLimit = std::chrono::seconds(3);
 // When a stalled array comes back, other nodes' paths get this long to show that they work.
 constexpr Duration kForwardsAfter = std::chrono::milliseconds(500);
@@ -28,6 +31,7 @@ Task<Result<std::uint64_t>> highest_commit_seen(Term& term) {
 Office::Office(Heartbeat& heartbeat, Peers& peers, const VolumeConfig& config, FileServer& files,
                Election::CutOffFor cut_off_for)
     : heartbeat_(heartbeat),
+      peers_(peers),
       config_(config),
       files_(files),
       election_(heartbeat, peers, config.cluster, config.dead_after, std::move(cut_off_for)),
@@ -45,13 +49,14 @@ Task<> Office::run() {
     term_ = &term;
     bool over = false;
     Gate helping(loop);
+    helping.spawn(count_followers());
     helping.spawn(election_.reserve_if_stuck(term.lease(), over));
     const Status served = co_await hold(term, *victory);
+    term.lease().end("the term is over");
     term_ = nullptr;
     over = true;
     heartbeat_.changed().notify_all();
     co_await helping.drain();
-    heartbeat_.set_followers(0);
     if (resigned_.is_set()) co_return;
     if (const std::optional<NodeId> successor = term.successor()) {
       co_await make_way_for(*successor);
@@ -66,6 +71,12 @@ Task<> Office::run() {
     delay = lasted || deposed ? kFirstRetryDelay : std::min(2 * delay, kMaxRetryDelay);
     co_await resigned_.wait_for(delay);
   }
+}
+
+// An estimate, for the time until they have attached.
+Task<> Office::count_followers() {
+  const std::vector<Candidacy> answers = co_await peers_.canvass(kCanvassLimit);
+  heartbeat_.set_followers(std::ranges::count(answers, false, &Candidacy::refused));
 }
 
 Task<> Office::make_way_for(NodeId successor) {
@@ -138,7 +149,8 @@ void Office::describe_term(Candidacy& candidacy) const {
   candidacy.coordinating = term_ != nullptr && term_->lease().is_open();
   if (relay_ == nullptr || !term_->lease().standing().ok()) return;
   candidacy.epoch = term_->roster().epoch;
-  candidacy.forwards = candidacy.coordinating && heartbeat_.watched_since({}) >= kForwardsAfter;
+  candidacy.forwards = candidacy.coordinating && !heartbeat_.lun().stranded() &&
+                       heartbeat_.prompt_for() >= kForwardsAfter;
 }
 
 const std::string& Office::problem() const {

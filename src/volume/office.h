@@ -33,9 +33,11 @@ class Office {
   // These return why the term never got to serve.
   Task<Status> hold(Term& term, Victory victory);
   Task<Status> serve(Term& term, Victory victory);
+  Task<> count_followers();
   Task<> make_way_for(NodeId successor);
 
   Heartbeat& heartbeat_;
+  Peers& peers_;
   const VolumeConfig& config_;
   FileServer& files_;
   Election election_;

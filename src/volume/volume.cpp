@@ -49,6 +49,11 @@ class RunningVolume final : public Volume {
   Client& client() override { return client_; }
   void set_dead_after(Duration dead_after) override { config_.dead_after = dead_after; }
 
+  void set_barrier_wait(Duration wait) override {
+    config_.barrier_wait = wait;
+    if (attachment_) attachment_->lun.set_barrier_wait(wait);
+  }
+
   void set_redirection(std::string reason) override {
     config_.redirection = std::move(reason);
     client_.set_file_redirected(!config_.redirection.empty());
@@ -133,6 +138,7 @@ class RunningVolume final : public Volume {
 
   void attach(const Preflight& found) {
     attachment_ = std::make_unique<Attachment>(loop_, paths_, peers_, config_, client_, found);
+    attachment_->lun.set_barrier_wait(config_.barrier_wait);
     attachment_->route.start();
     attachment_->pulse.spawn(attachment_->heartbeat.run());
     attachment_->users.spawn(attachment_->office.run());

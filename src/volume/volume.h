@@ -22,6 +22,7 @@ struct VolumeConfig {
   std::string lun_id;
   NodeId self{};
   Duration dead_after = std::chrono::seconds(4);
+  Duration barrier_wait{};  // See Lun::set_barrier_wait().
   std::string redirection;  // See Volume::set_redirection().
   EventSink record = [](const VolumeEvent&) {};
 };
@@ -63,6 +64,7 @@ class Volume {
   virtual Client& client() = 0;
   [[nodiscard]] virtual VolumeState state() const = 0;
   virtual void set_dead_after(Duration dead_after) = 0;
+  virtual void set_barrier_wait(Duration wait) = 0;
   // Why the volume is to be file-redirected on this node; empty if it is not. Takes effect at once.
   virtual void set_redirection(std::string reason) = 0;
   // From any node. Makes that node the coordinator, evicting nobody, or says why it could not. Ends

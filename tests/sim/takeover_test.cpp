@@ -121,6 +121,47 @@ TEST_CASE("a node that was evicted twice lately coordinates only if nobody else 
   REQUIRE(cluster.coordinator() == 1);
 }
 
+TEST_CASE("a dead coordinator is replaced although the array often stalls") {
+  SimCluster cluster(1, {.nodes = 2});
+  cluster.boot();
+  vanish(cluster, 0);
+  for (int round = 0; round < 8; ++round) {
+    cluster.initiator(1).set_frozen(0, true);
+    cluster.loop().run_for(1200ms);
+    cluster.initiator(1).set_frozen(0, false);
+    cluster.loop().run_for(2s);
+  }
+  REQUIRE(evicted(cluster) == std::vector{NodeId{0}});
+}
+
+TEST_CASE("a change of the array's ports moves and redirects nobody") {
+  ClusterShape shape{.paths = 2};
+  shape.target.ports = {PortAccess::kOptimized, PortAccess::kStandby};
+  SimCluster cluster(GENERATE(range(1, 6)), shape);
+  cluster.boot();
+  cluster.loop().run_for(5s + cluster.loop().between(0ms, 250ms));
+  const std::uint64_t logins = cluster.target().counters().logins;
+  cluster.target().set_port(0, PortAccess::kTransitioning);
+  cluster.loop().run_for(3s);
+  cluster.target().set_port(0, PortAccess::kStandby);
+  cluster.target().set_port(1, PortAccess::kOptimized);
+  create_file(cluster, 2, "new");
+  REQUIRE(cluster.target().counters().logins == logins);
+  REQUIRE(count_events(cluster, EventKind::kTookOver) == 1);
+}
+
+TEST_CASE("a node that is cut off is not evicted for a file that was deleted") {
+  SimCluster cluster(1);
+  cluster.boot();
+  const OpenFile file = create_file(cluster, 2, "disk");
+  cluster.network().break_streams(NodeId{2});  // It forgets the name, so need not be told.
+  cluster.loop().run_for(2s);
+  cluster.network().set_cut(NodeId{2}, true);
+  REQUIRE_OK(cluster.run(cluster.client(1).unlink(kRootInode, "disk")));
+  cluster.loop().run_for(90s);
+  REQUIRE(evicted(cluster).empty());
+}
+
 TEST_CASE("nodes that start before the array wait for it") {
   SimCluster cluster(GENERATE(range(1, 6)));
   cluster.boot();
