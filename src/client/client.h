@@ -92,7 +92,9 @@ class Client {
   // Makes every write to the file that has returned, on any node, survive a power cut.
   virtual Task<Status> sync(HandleId handle, SyncScope scope) = 0;
   // Makes this node's writes to the file durable, if the handle can write. For when a descriptor is
-  // closed: `sync` never reaches a FUSE mount, and many programs rename a file without fsync.
+  // closed: `sync` never reaches a FUSE mount, and many programs rename a file without fsync. It
+  // does not wait out an outage, since a process closes what it inherits whenever it starts
+  // another.
   virtual Task<Status> flush(HandleId handle) = 0;
   virtual void close(HandleId handle) = 0;
 

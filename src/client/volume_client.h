@@ -81,6 +81,7 @@ class VolumeClient final : public Client, public FileServer {
   Task<Result<Access>> access(HandleId handle);
   Task<Status> write_at(HandleId handle, std::optional<std::uint64_t> offset, ByteView data);
   Task<> run_errand(op::FileWork work, Errand errand, Future<Result<Bytes>> response);
+  Task<> sync_for_close(Access it, Future<Status> outcome);
   Task<> commit_everything(std::shared_ptr<Tenure> tenure, Future<Status> outcome);
 
   Loop& loop_;

@@ -155,9 +155,22 @@ Task<Status> VolumeClient::append(HandleId handle, ByteView data) {
 Task<Status> VolumeClient::flush(HandleId handle) {
   const auto open = handles_.find(handle);
   if (open == handles_.end() || !open->second.mode.writable) co_return Status{};
-  const Result<Access> it = co_await access(handle);
+  Result<Access> it = co_await access(handle);
   if (!it.ok()) co_return it.error();
-  co_return co_await it->tenure->sync_own_writes(it->file, SyncScope::kData);
+  const std::shared_ptr<Tenure> tenure = it->tenure.shared();
+  const Future<Status> outcome(loop_);
+  gate_.spawn(sync_for_close(std::move(*it), outcome));
+  const Link& link = tenure->link();
+  do {
+    const std::optional<Status> synced = co_await outcome.get_within(kHeartbeatInterval);
+    if (synced) co_return *synced;
+  } while (link.attached() && link.lease().is_open());
+  co_return link.lease().standing();
+}
+
+Task<> VolumeClient::sync_for_close(Access it, Future<Status> outcome) {
+  Status synced = co_await it.tenure->sync_own_writes(it.file, SyncScope::kData);
+  outcome.set(std::move(synced));
 }
 
 Task<Status> VolumeClient::sync(HandleId handle, SyncScope scope) {

@@ -162,6 +162,18 @@ TEST_CASE("a node that is cut off is not evicted for a file that was deleted") {
   REQUIRE(evicted(cluster).empty());
 }
 
+TEST_CASE("closing a file does not wait out an outage, and loses nothing by that") {
+  SimCluster cluster(1, {.nodes = 2});
+  cluster.boot();
+  const OpenFile file = create_file(cluster, 1, "disk");
+  file.write(0, 1, 'a');
+  for (const std::size_t node : {0U, 1U}) cluster.initiator(node).set_frozen(0, true);
+  REQUIRE(time_of(cluster, [&] { REQUIRE_OK(cluster.run(file.client.flush(file.handle))); }) < 3s);
+  file.close();
+  for (const std::size_t node : {0U, 1U}) cluster.initiator(node).set_frozen(0, false);
+  REQUIRE(open_file(cluster, 0, "disk").read(0, 9) == "a");
+}
+
 TEST_CASE("nodes that start before the array wait for it") {
   SimCluster cluster(GENERATE(range(1, 6)));
   cluster.boot();
