@@ -96,6 +96,8 @@ class Runner {
         return invocation_.text;
       case Command::kStatus:
         return ask<pb::GetStatusResponse>("GetStatus", pb::GetStatusRequest());
+      case Command::kEvents:
+        return events();
       case Command::kClusterInit:
         return init();
       case Command::kClusterInvite:
@@ -104,6 +106,10 @@ class Runner {
         return join();
       case Command::kClusterCredentials:
         return issue_credentials();
+      case Command::kClusterSettings:
+        return ask<pb::ListSettingsResponse>("ListSettings", pb::ListSettingsRequest());
+      case Command::kClusterSet:
+        return set();
       case Command::kNodeList:
         return ask<pb::ListNodesResponse>("ListNodes", pb::ListNodesRequest());
       case Command::kLunList:
@@ -120,6 +126,10 @@ class Runner {
         return ask<pb::ListVolumesResponse>("ListVolumes", pb::ListVolumesRequest());
       case Command::kVolumeState:
         return volume_state();
+      case Command::kVolumeMove:
+        return move_volume();
+      case Command::kVolumeRedirect:
+        return redirect_volume();
       case Command::kFileMap:
         return map_file();
     }
@@ -140,6 +150,14 @@ class Runner {
     const Status called = client_.call(method, request, response);
     if (!called.ok()) return called.error();
     return show(response);
+  }
+
+  Result<std::string> events() {
+    pb::ListEventsRequest request;
+    request.set_volume(invocation_.operand);
+    request.set_node(invocation_.node);
+    request.set_limit(invocation_.limit);
+    return ask<pb::ListEventsResponse>("ListEvents", request);
   }
 
   Result<std::string> init() {
@@ -179,6 +197,13 @@ class Runner {
     return show(response);
   }
 
+  Result<std::string> set() {
+    pb::SetSettingRequest request;
+    request.set_key(invocation_.operand);
+    request.set_value(printable(invocation_.value));
+    return ask<pb::SetSettingResponse>("SetSetting", request);
+  }
+
   Result<std::string> lun_keys() {
     pb::GetLunKeysRequest request;
     request.set_lun(invocation_.operand);
@@ -209,6 +234,20 @@ class Runner {
     return ask<pb::GetVolumeStatesResponse>("GetVolumeStates", request);
   }
 
+  Result<std::string> move_volume() {
+    pb::MoveVolumeRequest request;
+    request.set_volume(invocation_.operand);
+    request.set_node(invocation_.node);
+    return ask<pb::MoveVolumeResponse>("MoveVolume", request);
+  }
+
+  Result<std::string> redirect_volume() {
+    pb::RedirectVolumeRequest request;
+    request.set_volume(invocation_.operand);
+    request.set_redirected(invocation_.value == "on");
+    return ask<pb::RedirectVolumeResponse>("RedirectVolume", request);
+  }
+
   Result<std::string> map_file() {
     pb::MapFileRequest request;
     request.set_path(invocation_.operand);
@@ -234,7 +273,7 @@ class Runner {
 Result<Output> run(const Invocation& invocation) {
   if (invocation.command == Command::kPrint) return output_of(invocation.text);
   if (invocation.command != Command::kFileMap && invocation.command != Command::kClusterJoin) {
-    for (const std::string& word : {invocation.operand, invocation.lun}) {
+    for (const std::string& word : {invocation.operand, invocation.lun, invocation.node}) {
       if (Status valid = check_is_text(word); !valid.ok()) return valid.error();
     }
   }

@@ -14,6 +14,7 @@ namespace covol::cli {
 namespace {
 
 constexpr std::string_view kDefaultPort = "7440";
+constexpr std::uint32_t kMaxEventLimit = 5000;
 
 std::string with_port(const std::string& address) {
   if (address.empty()) return address;
@@ -30,7 +31,8 @@ class Parser {
     app_.footer("Exit status: 0 on success, 1 on failure, 2 on wrong usage.");
     add_global_options();
     add_verb(app_, "status", Command::kStatus, "Show the cluster at a glance");
-    add_cluster_verbs(add_noun("cluster", "Found or join a cluster, and give access to it"));
+    add_events();
+    add_cluster_verbs(add_noun("cluster", "Found or join a cluster, and change its settings"));
     add_verb(add_noun("node", "The hosts of the cluster"), "list", Command::kNodeList,
              "List the nodes, and which of them are up");
     add_lun_verbs(add_noun("lun", "The disks that this node reaches"));
@@ -82,6 +84,16 @@ class Parser {
     app_.add_flag("--json", result_.json, "Print the reply as JSON");
   }
 
+  void add_events() {
+    CLI::App& events =
+        add_verb(app_, "events", Command::kEvents, "Show what has happened, and why");
+    events.add_option("--volume", result_.operand, "Only this volume")->type_name("NAME");
+    events.add_option("--node", result_.node, "Only what happened to this node")->type_name("NODE");
+    events.add_option("--limit", result_.limit, "How many of the newest to show (default 1000)")
+        ->type_name("COUNT")
+        ->check(CLI::Range(1U, kMaxEventLimit).description(""));
+  }
+
   void add_cluster_verbs(CLI::App& noun) {
     add_operand(add_verb(noun, "init", Command::kClusterInit, "Found a cluster on this node"),
                 "NAME", "The cluster's name");
@@ -97,6 +109,10 @@ class Parser {
     credentials.add_option("--output", result_.output_file, "The new file to put it in")
         ->type_name("FILE")
         ->required();
+    add_verb(noun, "settings", Command::kClusterSettings, "Show the cluster's settings");
+    CLI::App& set = add_verb(noun, "set", Command::kClusterSet, "Change a setting on every node");
+    add_operand(set, "KEY", "From 'covol cluster settings'");
+    add_value(set, "VALUE", "The new value");
   }
 
   void add_lun_verbs(CLI::App& noun) {
@@ -129,6 +145,13 @@ class Parser {
     add_operand(add_verb(noun, "state", Command::kVolumeState, "Show how each node reaches them"),
                 "NAME", "Only this volume")
         .required(false);
+    CLI::App& move = add_verb(noun, "move", Command::kVolumeMove, "Give a volume another owner");
+    add_operand(move, "NAME", "The volume's name");
+    move.add_option("--to", result_.node, "The new owner")->type_name("NODE")->required();
+    CLI::App& redirect = add_verb(noun, "redirect", Command::kVolumeRedirect,
+                                  "Send every node's file reads and writes through the owner");
+    add_operand(redirect, "NAME", "The volume's name");
+    add_value(redirect, "STATE", "on or off").check(CLI::IsMember({"on", "off"}).description(""));
   }
 
   CLI::App& add_noun(const std::string& name, const std::string& description) {
@@ -144,6 +167,10 @@ class Parser {
 
   CLI::Option& add_operand(CLI::App& verb, const std::string& name, const std::string& meaning) {
     return *verb.add_option(name, result_.operand, meaning)->type_name("")->required();
+  }
+
+  CLI::Option& add_value(CLI::App& verb, const std::string& name, const std::string& meaning) {
+    return *verb.add_option(name, result_.value, meaning)->type_name("")->required();
   }
 
   void add_expiry(CLI::App& verb, const std::string& by_default) {

@@ -13,10 +13,13 @@ namespace covol::cli {
 enum class Command : std::uint8_t {
   kPrint,  // --help or --version.
   kStatus,
+  kEvents,
   kClusterInit,
   kClusterInvite,
   kClusterJoin,
   kClusterCredentials,
+  kClusterSettings,
+  kClusterSet,
   kNodeList,
   kLunList,
   kLunKeys,
@@ -25,6 +28,8 @@ enum class Command : std::uint8_t {
   kVolumeCreate,
   kVolumeList,
   kVolumeState,
+  kVolumeMove,
+  kVolumeRedirect,
   kFileMap,
 };
 
@@ -38,10 +43,13 @@ struct Invocation {
   bool json = false;
 
   std::string operand;  // The name, token, LUN or path after the verb.
+  std::string value;    // The word after that.
   std::string lun;
+  std::string node;
   std::string output_file;
   std::string config_file;  // If set, no daemon is called.
   std::optional<Duration> expires;
+  std::uint32_t limit = 0;  // Zero leaves it to the daemon.
   bool force = false;
   bool dry_run = false;
 };

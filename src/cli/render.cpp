@@ -47,6 +47,22 @@ std::string summary_of(const Repeated<pb::PathState>& paths) {
   return fmt::format("{} ({})", count, fmt::join(words, ", "));
 }
 
+std::string sentence_for(const pb::VolumeState& state) {
+  return fmt::format("{} is {} on {}{}{}", state.volume(), name_of(state.mode()), state.node(),
+                     state.reasons().empty() ? "" : ": ", joined(state.reasons(), "; "));
+}
+
+// "took-over from node1".
+std::string summary_of(const pb::Event& event) {
+  const std::string word = word_for(pb::EventKind_Name(event.kind()), "EVENT_KIND_");
+  return event.former_owner().empty() ? word : word + " from " + event.former_owner();
+}
+
+// "2026-01-31 12:00:00".
+std::string to_the_second(const google::protobuf::Timestamp& time) {
+  return fmt::format("{:%F %T}", fmt::gmtime(static_cast<std::time_t>(time.seconds())));
+}
+
 std::string size_if_known(const pb::Volume& volume, std::uint64_t bytes) {
   return volume.size_bytes() == 0 ? "" : format_size(bytes);
 }
@@ -128,7 +144,7 @@ Result<std::string> to_json(const google::protobuf::Message& reply) {
 }
 
 std::string render(const google::protobuf::Timestamp& time) {
-  return fmt::format("{:%F %T} UTC", fmt::gmtime(static_cast<std::time_t>(time.seconds())));
+  return to_the_second(time) + " UTC";
 }
 
 std::string render(const pb::GetStatusResponse& reply) {
@@ -146,12 +162,30 @@ std::string render(const pb::GetStatusResponse& reply) {
     });
     if (node_is_down || (state.mode() == pb::VOLUME_MODE_DIRECT && state.reasons().empty()))
       continue;
-    problems.push_back(fmt::format("{} is {} on {}: {}", state.volume(), name_of(state.mode()),
-                                   state.node(), joined(state.reasons(), "; ")));
+    problems.push_back(sentence_for(state));
   }
   return fmt::format("Cluster {}, as seen from {}\n\n{}\n{}{}", printable(reply.cluster()), self,
                      node_table(reply.nodes()), volume_table(reply.volumes()),
                      problem_list(problems));
+}
+
+std::string render(const pb::ListEventsResponse& reply) {
+  constexpr int kNanosPerMilli = 1'000'000;
+  Table table({"TIME (UTC)", "VOLUME", "NODE", "EVENT", "REPORTER", "REASON"});
+  for (const pb::Event& event : reply.events()) {
+    table.add(
+        {fmt::format("{}.{:03}", to_the_second(event.time()), event.time().nanos() / kNanosPerMilli),
+         event.volume(), event.node(), summary_of(event), event.reporter(), event.reason()});
+  }
+  std::string text = reply.events().empty() ? "No events.\n" : table.render();
+  if (reply.omitted() != 0) {
+    text += fmt::format("\nOlder events left out: {}. Raise --limit to see them.\n", reply.omitted());
+  }
+  std::vector<std::string> problems;
+  for (const std::string& node : reply.silent_nodes()) {
+    problems.push_back(fmt::format("{} does not answer; its last events may be missing", node));
+  }
+  return text + problem_list(problems);
 }
 
 std::string render(const pb::InitClusterResponse& reply) {
@@ -171,6 +205,18 @@ std::string render(const pb::JoinClusterResponse& reply) {
 std::string render(const pb::IssueCredentialsResponse& reply) {
   return fmt::format("Issued credentials that are valid until {}. Keep the file secret.\n",
                      render(reply.expires()));
+}
+
+std::string render(const pb::ListSettingsResponse& reply) {
+  Table table({"KEY", "VALUE", "DEFAULT", "MEANING"});
+  for (const pb::Setting& setting : reply.settings()) {
+    table.add({setting.key(), setting.value(), setting.default_value(), setting.meaning()});
+  }
+  return table.render();
+}
+
+std::string render(const pb::SetSettingResponse& reply) {
+  return printable(fmt::format("{} is {}.", reply.setting().key(), reply.setting().value())) + "\n";
 }
 
 std::string render(const pb::ListNodesResponse& reply) {
@@ -231,14 +277,35 @@ std::string render(const pb::ListVolumesResponse& reply) { return volume_table(r
 
 std::string render(const pb::GetVolumeStatesResponse& reply) {
   if (reply.states().empty()) return volume_table({});
-  Table table({"VOLUME", "NODE", "MODE", "OWNER", "PATHS", "READ LATENCY", "REASONS"});
+  Table table({"VOLUME", "NODE", "MODE", "SINCE (UTC)", "OWNER", "PATHS", "READ LATENCY", "REASONS"});
   for (const pb::VolumeState& state : reply.states()) {
-    table.add({state.volume(), state.node(), name_of(state.mode()), state.owner(),
+    table.add({state.volume(), state.node(), name_of(state.mode()),
+               state.has_since() ? to_the_second(state.since()) : "", state.owner(),
                summary_of(state.paths()),
                state.read_latency_us() == 0 ? "" : fmt::format("{} µs", state.read_latency_us()),
                joined(state.reasons(), "; ")});
   }
   return table.render();
+}
+
+std::string render(const pb::MoveVolumeResponse& reply) {
+  const std::string volume = printable(reply.volume());
+  const std::string owner = printable(reply.owner());
+  if (reply.owner() == reply.former_owner()) {
+    return fmt::format("{} already owns {}.\n", owner, volume);
+  }
+  const std::string from = reply.former_owner().empty() ? "" : " from " + reply.former_owner();
+  return fmt::format("Moved {}{} to {}.\n", volume, printable(from), owner);
+}
+
+std::string render(const pb::RedirectVolumeResponse& reply) {
+  std::string text = fmt::format("File redirection of {} is {}.\n", printable(reply.volume()),
+                                 reply.redirected() ? "on" : "off");
+  if (!reply.pending().empty()) text += "\nThese nodes will follow when they can:\n";
+  for (const pb::VolumeState& state : reply.pending()) {
+    text += fmt::format("  {}\n", printable(sentence_for(state)));
+  }
+  return text;
 }
 
 std::string render(const pb::MapFileResponse& reply) {

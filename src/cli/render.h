@@ -17,10 +17,13 @@ Result<std::string> to_json(const google::protobuf::Message& reply);
 std::string render(const google::protobuf::Timestamp& time);
 
 std::string render(const pb::GetStatusResponse& reply);
+std::string render(const pb::ListEventsResponse& reply);
 std::string render(const pb::InitClusterResponse& reply);
 std::string render(const pb::CreateInvitationResponse& reply);
 std::string render(const pb::JoinClusterResponse& reply);
 std::string render(const pb::IssueCredentialsResponse& reply);
+std::string render(const pb::ListSettingsResponse& reply);
+std::string render(const pb::SetSettingResponse& reply);
 std::string render(const pb::ListNodesResponse& reply);
 std::string render(const pb::ListLunsResponse& reply);
 std::string render(const pb::GetLunKeysResponse& reply);
@@ -29,6 +32,8 @@ std::string render(const pb::ClearReservationResponse& reply);
 std::string render(const pb::CreateVolumeResponse& reply);
 std::string render(const pb::ListVolumesResponse& reply);
 std::string render(const pb::GetVolumeStatesResponse& reply);
+std::string render(const pb::MoveVolumeResponse& reply);
+std::string render(const pb::RedirectVolumeResponse& reply);
 std::string render(const pb::MapFileResponse& reply);
 
 }  // namespace covol::cli

@@ -80,6 +80,19 @@ Task<Status> HostedVolume::stop(Duration patience) {
   co_return Status{};
 }
 
+Task<> HostedVolume::configure(Duration dead_after, std::string redirection) {
+  if (stopping_.is_set()) co_return;
+  volume_->set_dead_after(dead_after);
+  volume_->set_redirection(std::move(redirection));
+}
+
+Task<Status> HostedVolume::move_to(NodeId successor) {
+  if (Status serving = check_serving(); !serving.ok()) co_return serving;
+  const Future<Status> moved(thread_.loop());
+  calls_.spawn(deliver(volume_->move_to(successor), moved));
+  co_return co_await moved.get();
+}
+
 Task<> HostedVolume::accept(NodeId from, Lane lane, IncomingChannel channel) {
   std::unique_ptr<Channel> bound = channel(thread_.loop());
   if (volume_) volume_->accept(from, lane, std::move(bound));

@@ -26,6 +26,10 @@ class HostedVolume final : private Peers {
   // Detaches the mount, stops the volume, then stops the mount.
   Task<Status> stop(Duration patience);
 
+  // See Volume::set_dead_after() and set_redirection().
+  Task<> configure(Duration dead_after, std::string redirection);
+  Task<Status> move_to(NodeId successor);
+
   Task<> accept(NodeId from, Lane lane, IncomingChannel channel);
   Task<Candidacy> candidacy();
   // Waits briefly at most.

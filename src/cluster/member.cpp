@@ -14,7 +14,7 @@ constexpr Duration kLongestCredentials = std::chrono::days(3653);
 constexpr Duration kFirstMountLimit = 60s;
 constexpr Duration kMapLimit = 15s;
 constexpr Duration kNominateLimit = 1s;
-constexpr Duration kReportLimit = 3s;
+constexpr Duration kReportLimit = 2s;
 // Long enough for the network to have tried again to reach a node that has only just started.
 constexpr Duration kReportRetryPause = 400ms;
 constexpr Duration kUpkeepInterval = 2s;
@@ -35,11 +35,17 @@ ClusterMember::ClusterMember(const Host& host, const StateFolder& folder, const 
       authority_(state.membership.authority),
       self_(state.registry.node_with_identity(state.membership.identity)->id),
       problems_(std::move(problems)),
-      volumes_(host, self_),
+      volumes_(host, self_,
+               [this](const Uuid& volume, WallTime time, const VolumeEvent& event) {
+                 timeline_.record(volume, time, event);
+               }),
       registrar_(loop_, self_, state.registry, folder, host.network, volumes_,
                  [this](const Registry& registry) { follow(registry); }),
       creator_(host, self_, registrar_),
+      timeline_(loop_, self_, registrar_.current(), folder, host.network),
       stopping_(loop_),
+      steering_(
+          loop_, registrar_, volumes_, timeline_, [this] { return overview(); }, stopping_),
       tasks_(loop_) {}
 
 void ClusterMember::start() {
@@ -48,6 +54,7 @@ void ClusterMember::start() {
   for (const std::string& problem : problems_) log::warning("{}", problem);
   follow(registry());
   registrar_.start();
+  timeline_.start();
   tasks_.spawn(keep_registry_true());
 }
 
@@ -55,6 +62,7 @@ Task<> ClusterMember::stop() {
   stopping_.set();
   tasks_.spawn(registrar_.stop());
   co_await volumes_.stop();
+  co_await timeline_.stop();
   co_await tasks_.drain();
 }
 
@@ -190,6 +198,38 @@ Task<Result<FileMap>> ClusterMember::map(std::string path, std::uint64_t offset_
   co_return mapped;
 }
 
+Task<Result<History>> ClusterMember::history(std::string volume, std::string node,
+                                             std::size_t limit) {
+  EventFilter filter{.limit = limit};
+  if (!volume.empty()) {
+    const Result<VolumeEntry> entry = registry().volume_named(volume);
+    if (!entry.ok()) co_return entry.error();
+    filter.volume = entry->id;
+  }
+  if (!node.empty()) {
+    const Result<NodeEntry> entry = registry().node_named(node);
+    if (!entry.ok()) co_return entry.error();
+    filter.node = entry->profile.name;
+  }
+  co_return co_await timeline_.history(std::move(filter));
+}
+
+Task<Result<std::vector<SettingReport>>> ClusterMember::settings() {
+  co_return cluster_settings(registry());
+}
+
+Task<Result<SettingReport>> ClusterMember::set(std::string key, std::string value) {
+  return steering_.set(std::move(key), std::move(value));
+}
+
+Task<Result<Redirection>> ClusterMember::redirect(std::string volume, bool redirected) {
+  return steering_.redirect(std::move(volume), redirected);
+}
+
+Task<Result<Move>> ClusterMember::move(std::string volume, std::string node) {
+  return steering_.move(std::move(volume), std::move(node));
+}
+
 Result<NodeId> ClusterMember::node_of(const Uuid& identity) const {
   if (const NodeEntry* node = registry().node_with_identity(identity)) return node->id;
   return Error{Errc::kAccessDenied,
@@ -226,6 +266,12 @@ Task<Status> ClusterMember::commit(Uuid caller, Registry next) {
 Task<Result<NodeReport>> ClusterMember::report(Uuid caller) {
   if (const Result<NodeId> from = node_of(caller); !from.ok()) co_return from.error();
   co_return co_await own_report();
+}
+
+Task<Result<std::vector<ClusterEvent>>> ClusterMember::events(Uuid caller, EventMarks theirs) {
+  const Result<NodeId> from = node_of(caller);
+  if (!from.ok()) co_return from.error();
+  co_return timeline_.answer(*from, theirs);
 }
 
 }  // namespace covol

@@ -8,6 +8,8 @@
 
 #include "cluster/file_map.h"
 #include "cluster/registrar.h"
+#include "cluster/steering.h"
+#include "cluster/timeline.h"
 #include "cluster/volume_creator.h"
 #include "cluster/volume_set.h"
 
@@ -47,6 +49,13 @@ class ClusterMember final : public PeerHandler {
   // Asks every node, and waits briefly at most.
   Task<Result<Overview>> overview();
   Task<Result<FileMap>> map(std::string path, std::uint64_t offset_bytes);
+  // The newest `limit` events. An empty name stands for any.
+  Task<Result<History>> history(std::string volume, std::string node, std::size_t limit);
+  Task<Result<std::vector<SettingReport>>> settings();
+  // See Steering.
+  Task<Result<SettingReport>> set(std::string key, std::string value);
+  Task<Result<Redirection>> redirect(std::string volume, bool redirected);
+  Task<Result<Move>> move(std::string volume, std::string node);
 
   // For other nodes, which must be in the registry.
 
@@ -55,6 +64,7 @@ class ClusterMember final : public PeerHandler {
   Task<Result<std::optional<Registry>>> exchange(Uuid caller, Registry theirs) override;
   Task<Status> commit(Uuid caller, Registry next) override;
   Task<Result<NodeReport>> report(Uuid caller) override;
+  Task<Result<std::vector<ClusterEvent>>> events(Uuid caller, EventMarks theirs) override;
   Task<Result<Acceptance>> admit(Petition petition) override;
 
  private:
@@ -73,7 +83,9 @@ class ClusterMember final : public PeerHandler {
   VolumeSet volumes_;
   Registrar registrar_;
   VolumeCreator creator_;
+  Timeline timeline_;
   Event stopping_;
+  Steering steering_;
   Gate tasks_;
 };
 

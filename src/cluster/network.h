@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "cluster/event_log.h"
 #include "cluster/registry.h"
 #include "cluster/reports.h"
 #include "protocol/peers.h"
@@ -41,6 +42,7 @@ class PeerHandler {
   virtual Task<Result<std::optional<Registry>>> exchange(Uuid caller, Registry theirs) = 0;
   virtual Task<Status> commit(Uuid caller, Registry next) = 0;
   virtual Task<Result<NodeReport>> report(Uuid caller) = 0;
+  virtual Task<Result<std::vector<ClusterEvent>>> events(Uuid caller, EventMarks theirs) = 0;
   // For anybody, with or without a certificate.
   virtual Task<Result<Acceptance>> admit(Petition petition) = 0;
 };
@@ -67,6 +69,9 @@ class Network {
   // See Registrar::commit_as_founder().
   virtual Task<Status> commit(NodeId founder, Registry next, Duration limit) = 0;
   virtual Task<Result<NodeReport>> report(NodeId node, Duration limit) = 0;
+  // Events that the node has and we lack, though maybe not all.
+  virtual Task<Result<std::vector<ClusterEvent>>> events(NodeId node, EventMarks ours,
+                                                         Duration limit) = 0;
 
   // Whether a server at one of the node's addresses proves that it has the node's identity.
   virtual Task<bool> is_running(NodeEntry node, Credentials credentials, Duration limit) = 0;

@@ -128,6 +128,15 @@ Result<VolumeEntry> Registry::volume_named(std::string_view volume_name) const {
                            printable(volume_name))};
 }
 
+Result<NodeEntry> Registry::node_named(std::string_view node_name) const {
+  for (const NodeEntry& entry : nodes) {
+    if (same_ignoring_case(entry.profile.name, node_name)) return entry;
+  }
+  return Error{Errc::kNotFound,
+               fmt::format("there is no node named '{}'; 'covol node list' shows them all",
+                           printable(node_name))};
+}
+
 std::string Registry::name_of(std::optional<NodeId> id) const {
   const NodeEntry* entry = id ? node(*id) : nullptr;
   return entry != nullptr ? entry->profile.name : "";

@@ -91,6 +91,7 @@ struct Registry {
   [[nodiscard]] const VolumeEntry* volume_on(std::string_view lun_id) const;
   // Leaves out a volume that is being created.
   [[nodiscard]] Result<VolumeEntry> volume_named(std::string_view volume_name) const;
+  [[nodiscard]] Result<NodeEntry> node_named(std::string_view node_name) const;
   // Empty for no node, an unknown one or a foreign key.
   [[nodiscard]] std::string name_of(std::optional<NodeId> id) const;
 

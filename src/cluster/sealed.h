@@ -18,12 +18,12 @@ Bytes seal_bytes(Seal kind, ByteView body);
 // kUnsupported: another format version. kCorrupt: anything else.
 Result<ByteView> unseal_bytes(Seal kind, ByteView bytes);
 
-template <Record T>
+template <typename T>
 Bytes seal(Seal kind, const T& record) {
   return seal_bytes(kind, encode(record));
 }
 
-template <Record T>
+template <typename T>
 Result<T> unseal(Seal kind, ByteView bytes) {
   const Result<ByteView> body = unseal_bytes(kind, bytes);
   if (!body.ok()) return body.error();

@@ -11,10 +11,13 @@ namespace {
 constexpr const char* kLockFile = "lock";
 constexpr const char* kMembershipFile = "membership";
 constexpr const char* kRegistryFile = "registry";
+constexpr const char* kEventsFile = "events";
 constexpr const char* kJoinSecretFile = "join-secret";
 
 constexpr Seal kMembershipSeal{"COVOLMEM", 1};
+constexpr Seal kEventsSeal{"COVOLEVT", 1};
 constexpr std::size_t kMaxStateFileBytes = 16 * kMiB;
+constexpr std::size_t kMaxEventsFileBytes = kMaxNodes * kEventsKeptPerNode * kKiB;
 
 // An unknown format version has its own remedy.
 Error unusable(const std::filesystem::path& file, const Error& cause, std::string_view remedy) {
@@ -86,6 +89,20 @@ Status StateFolder::enter_cluster(const NodeState& state) const {
 
 Status StateFolder::save_registry(const Registry& registry) const {
   return replace_private_file(path_ / kRegistryFile, text_of(encode_registry(registry)));
+}
+
+Result<std::vector<ClusterEvent>> StateFolder::load_events() const {
+  const std::filesystem::path file = path_ / kEventsFile;
+  const Result<std::string> stored = read_whole_file(file, kMaxEventsFileBytes);
+  if (stored.is(Errc::kNotFound)) return std::vector<ClusterEvent>();
+  if (!stored.ok()) return stored.error();
+  auto events = unseal<std::vector<ClusterEvent>>(kEventsSeal, bytes_of(*stored));
+  if (!events.ok()) return events.error().within(fmt::format("cannot use {}", file.native()));
+  return events;
+}
+
+Status StateFolder::save_events(const std::vector<ClusterEvent>& events) const {
+  return replace_private_file(path_ / kEventsFile, text_of(seal(kEventsSeal, events)));
 }
 
 Result<Bytes> StateFolder::join_secret() const {

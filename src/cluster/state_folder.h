@@ -4,6 +4,7 @@
 //   membership   Who this node is, and the cluster's authority. Written last when the node enters a
 //                cluster: without it, the node has none.
 //   registry     The newest version that this node knows. Any node's copy will do for another.
+//   events       The events that this node knows of. The daemon can do without it.
 //   join-secret  Only between the first attempt to join and its success.
 #pragma once
 
@@ -11,6 +12,7 @@
 #include <optional>
 #include <string>
 
+#include "cluster/event_log.h"
 #include "cluster/registry.h"
 #include "platform/files.h"
 #include "security/certificates.h"
@@ -45,10 +47,13 @@ class StateFolder {
 
   // Nothing if the node has no cluster. Refuses the state of a node with another name.
   [[nodiscard]] Result<std::optional<NodeState>> load(const std::string& node_name) const;
+  // None if there is no file.
+  [[nodiscard]] Result<std::vector<ClusterEvent>> load_events() const;
 
   // Each is atomic, and durable on success.
   Status enter_cluster(const NodeState& state) const;
   Status save_registry(const Registry& registry) const;
+  Status save_events(const std::vector<ClusterEvent>& events) const;
   // The same at every call, until enter_cluster().
   [[nodiscard]] Result<Bytes> join_secret() const;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "cluster/settings.h"
 
 namespace covol {
 namespace {
@@ -28,23 +29,38 @@ Task<> collect(Task<Result<Candidacy>> question, std::vector<Candidacy>& answers
 
 }  // namespace
 
-VolumeSet::VolumeSet(const Host& host, NodeId self)
-    : host_(host), loop_(host.cluster_thread.loop()), self_(self) {}
+VolumeSet::VolumeSet(const Host& host, NodeId self, Recorder record)
+    : host_(host), loop_(host.cluster_thread.loop()), self_(self), record_(std::move(record)) {}
 
 void VolumeSet::follow(const Registry& registry) {
   nodes_.clear();
   for (const NodeEntry& node : registry.nodes) nodes_.push_back(node.id);
 
   for (const VolumeEntry& entry : registry.volumes) {
-    if (stopping_ || entry.creator || volumes_.contains(entry.id)) continue;
-    log::info("{}: starting on LUN {}", entry.name, entry.lun_id);
-    LoopThread& thread = *host_.volume_threads[volumes_.size() % host_.volume_threads.size()];
-    auto hosted = std::make_unique<HostedVolume>(
-        host_, thread, VolumeConfig{registry.cluster, entry.id, entry.name, entry.lun_id, self_},
-        [this, id = entry.id](Duration limit) { return canvass(id, limit); });
-    hosted->inbox().submit(hosted->start());
-    volumes_.emplace(entry.id, std::move(hosted));
+    if (stopping_ || entry.creator) continue;
+    std::string redirection = is_redirected(entry) ? kAdministratorAsked : "";
+    if (const Result<HostedVolume*> hosted = find(entry.id); hosted.ok()) {
+      (*hosted)->inbox().submit((*hosted)->configure(dead_after(registry), std::move(redirection)));
+    } else {
+      start({registry.cluster, entry.id, entry.name, entry.lun_id, self_, dead_after(registry),
+             std::move(redirection)});
+    }
   }
+}
+
+void VolumeSet::start(VolumeConfig config) {
+  log::info("{}: starting on LUN {}", config.name, config.lun_id);
+  const Uuid id = config.id;
+  LoopThread& thread = *host_.volume_threads[volumes_.size() % host_.volume_threads.size()];
+  config.record = [this, id, &thread](VolumeEvent event) {
+    loop_.post([this, id, time = thread.loop().wall_time(), event = std::move(event)] {
+      record_(id, time, event);
+    });
+  };
+  auto hosted = std::make_unique<HostedVolume>(
+      host_, thread, std::move(config), [this, id](Duration limit) { return canvass(id, limit); });
+  hosted->inbox().submit(hosted->start());
+  volumes_.emplace(id, std::move(hosted));
 }
 
 Task<> VolumeSet::stop() {
@@ -128,6 +144,13 @@ Task<Status> VolumeSet::wait_until_usable(Uuid volume, Duration limit) {
   if (!hosted.ok()) co_return hosted.error();
   const Future<Status> usable = (*hosted)->inbox().call(loop_, (*hosted)->wait_until_usable(limit));
   co_return co_await usable.get();
+}
+
+Task<Status> VolumeSet::move(Uuid volume, NodeId successor) {
+  const Result<HostedVolume*> hosted = find(volume);
+  if (!hosted.ok()) co_return hosted.error();
+  const Future<Status> moved = (*hosted)->inbox().call(loop_, (*hosted)->move_to(successor));
+  co_return co_await moved.get();
 }
 
 Task<Result<StoredRecord>> VolumeSet::read(Uuid volume, Duration limit) {

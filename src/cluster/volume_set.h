@@ -12,9 +12,12 @@ namespace covol {
 // Destroy it only after stop(), and once the volume threads are joined.
 class VolumeSet final : public HomeRecord {
  public:
-  VolumeSet(const Host& host, NodeId self);
+  // Called on the cluster's loop, with the volume's id and the time of the event.
+  using Recorder = std::function<void(const Uuid&, WallTime, const VolumeEvent&)>;
 
-  // Starts the registry's volumes that are not running yet.
+  VolumeSet(const Host& host, NodeId self, Recorder record);
+
+  // Starts the registry's volumes that are not running yet, and gives all of them their settings.
   void follow(const Registry& registry);
   // Stops all volumes side by side. Their peers are served meanwhile.
   Task<> stop();
@@ -25,6 +28,8 @@ class VolumeSet final : public HomeRecord {
   // Waits briefly at most.
   Task<NodeReport> report();
   Task<Status> wait_until_usable(Uuid volume, Duration limit);
+  // See Volume::move_to().
+  Task<Status> move(Uuid volume, NodeId successor);
 
   // Runs `call` on the volume's loop. kUnreachable: the volume is not serving, or `limit` has
   // passed; in that case `call` may still be running.
@@ -42,12 +47,14 @@ class VolumeSet final : public HomeRecord {
                      Duration limit) override;
 
  private:
+  void start(VolumeConfig config);
   [[nodiscard]] Result<HostedVolume*> find(const Uuid& volume) const;
   Task<std::vector<Candidacy>> canvass(Uuid volume, Duration limit);
 
   const Host& host_;
   Loop& loop_;
   const NodeId self_;
+  const Recorder record_;
   std::vector<NodeId> nodes_;
   std::map<Uuid, std::unique_ptr<HostedVolume>> volumes_;
   bool stopping_ = false;

@@ -47,7 +47,54 @@ pb::PathCondition to_proto(PathCondition condition) {
   return pb::PATH_CONDITION_UNSPECIFIED;  // A condition of a newer peer.
 }
 
-void fill_state(pb::VolumeState& out, const VolumeReport& state, const Registry& registry) {
+pb::EventKind to_proto(EventKind kind) {
+  switch (kind) {
+    case EventKind::kTookOver:
+      return pb::EVENT_KIND_TOOK_OVER;
+    case EventKind::kAdmitted:
+      return pb::EVENT_KIND_ADMITTED;
+    case EventKind::kLeft:
+      return pb::EVENT_KIND_LEFT;
+    case EventKind::kEvicted:
+      return pb::EVENT_KIND_EVICTED;
+    case EventKind::kDirect:
+      return pb::EVENT_KIND_DIRECT;
+    case EventKind::kBlockRedirected:
+      return pb::EVENT_KIND_BLOCK_REDIRECTED;
+    case EventKind::kFileRedirected:
+      return pb::EVENT_KIND_FILE_REDIRECTED;
+    case EventKind::kPaused:
+      return pb::EVENT_KIND_PAUSED;
+    case EventKind::kUnavailable:
+      return pb::EVENT_KIND_UNAVAILABLE;
+    case EventKind::kPathDown:
+      return pb::EVENT_KIND_PATH_DOWN;
+    case EventKind::kPathUp:
+      return pb::EVENT_KIND_PATH_UP;
+  }
+  return pb::EVENT_KIND_UNSPECIFIED;  // A kind of a newer peer.
+}
+
+pb::EventKind to_proto(AdminAction action) {
+  switch (action) {
+    case AdminAction::kRedirectOn:
+      return pb::EVENT_KIND_REDIRECT_ON;
+    case AdminAction::kRedirectOff:
+      return pb::EVENT_KIND_REDIRECT_OFF;
+    case AdminAction::kMove:
+      return pb::EVENT_KIND_MOVE_REQUESTED;
+    case AdminAction::kSet:
+      return pb::EVENT_KIND_SETTING_CHANGED;
+  }
+  return pb::EVENT_KIND_UNSPECIFIED;
+}
+
+void fill_state(pb::VolumeState& out, const Overview& overview, const VolumeEntry& volume,
+                std::size_t node_index) {
+  const Registry& registry = overview.registry;
+  const VolumeReport state = overview.state_of(volume.id, node_index);
+  out.set_volume(volume.name);
+  out.set_node(registry.nodes[node_index].profile.name);
   out.set_mode(to_proto(state.mode));
   for (const std::string& reason : state.reasons) out.add_reasons(printable(reason));
   out.set_read_latency_us(state.read_latency_us);
@@ -125,6 +172,7 @@ void fill(pb::Volume& out, const Overview& overview, const VolumeEntry& volume) 
   out.set_size_bytes(summary.space.size_bytes);
   out.set_free_bytes(summary.space.free_bytes);
   out.set_home(overview.registry.home == volume.id);
+  out.set_redirected(is_redirected(volume));
 }
 
 void fill(Repeated<pb::Node>& out, const Overview& overview) {
@@ -155,10 +203,7 @@ void fill(Repeated<pb::VolumeState>& out, const Overview& overview,
   for (const VolumeEntry& volume : registry.volumes) {
     if (volume.creator || (only && *only != volume.id)) continue;
     for (std::size_t index = 0; index < registry.nodes.size(); ++index) {
-      pb::VolumeState& entry = *out.Add();
-      entry.set_volume(volume.name);
-      entry.set_node(registry.nodes[index].profile.name);
-      fill_state(entry, overview.state_of(volume.id, index), registry);
+      fill_state(*out.Add(), overview, volume, index);
     }
   }
 }
@@ -224,6 +269,45 @@ void fill(pb::MapFileResponse& out, const FileMap& map) {
     entry.set_file_offset_bytes(extent.file_block * kBlockBytes);
     entry.set_lun_offset_bytes(raw(offset_of_block(extent.disk_block)));
     entry.set_length_bytes(extent.blocks * kBlockBytes);
+  }
+}
+
+void fill(pb::ListEventsResponse& out, const History& history) {
+  for (const ClusterEvent& event : history.selection.events) {
+    pb::Event& entry = *out.add_events();
+    fill(*entry.mutable_time(), event.time);
+    entry.set_reporter(printable(event.reporter));
+    entry.set_volume(printable(event.volume));
+    entry.set_kind(std::visit([](auto kind) { return to_proto(kind); }, event.kind));
+    entry.set_node(printable(event.node));
+    entry.set_reason(printable(event.reason));
+    entry.set_former_owner(printable(event.former_owner));
+  }
+  out.set_omitted(static_cast<std::uint32_t>(history.selection.omitted));
+  for (const std::string& node : history.silent_nodes) out.add_silent_nodes(node);
+}
+
+void fill(pb::Setting& out, const SettingReport& setting) {
+  out.set_key(setting.key);
+  out.set_value(setting.value);
+  out.set_default_value(setting.default_value);
+  out.set_meaning(setting.meaning);
+}
+
+void fill(pb::ListSettingsResponse& out, const std::vector<SettingReport>& settings) {
+  for (const SettingReport& setting : settings) fill(*out.add_settings(), setting);
+}
+
+void fill(pb::MoveVolumeResponse& out, const Move& move) {
+  out.set_volume(move.volume);
+  out.set_owner(move.owner);
+  out.set_former_owner(move.former_owner);
+}
+
+void fill(pb::RedirectVolumeResponse& out, const Redirection& redirection) {
+  out.set_volume(redirection.volume.name);
+  for (const std::size_t index : redirection.pending) {
+    fill_state(*out.add_pending(), redirection.overview, redirection.volume, index);
   }
 }
 

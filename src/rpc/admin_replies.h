@@ -6,6 +6,7 @@
 #include "cluster/file_map.h"
 #include "cluster/luns.h"
 #include "cluster/reports.h"
+#include "cluster/steering.h"
 #include "covol/admin/v1/admin.pb.h"
 
 namespace covol::rpc {
@@ -28,5 +29,10 @@ void fill(admin::v1::ClearReservationResponse& out, const LunKeys& keys,
           const std::optional<Registry>& registry);
 void fill(admin::v1::ValidateLunResponse& out, const Validation& validation);
 void fill(admin::v1::MapFileResponse& out, const FileMap& map);
+void fill(admin::v1::ListEventsResponse& out, const History& history);
+void fill(admin::v1::Setting& out, const SettingReport& setting);
+void fill(admin::v1::ListSettingsResponse& out, const std::vector<SettingReport>& settings);
+void fill(admin::v1::MoveVolumeResponse& out, const Move& move);
+void fill(admin::v1::RedirectVolumeResponse& out, const Redirection& redirection);
 
 }  // namespace covol::rpc

@@ -20,6 +20,10 @@ constexpr Duration kCallLimit = std::chrono::seconds(90);
 constexpr Duration kCreateVolumeLimit = std::chrono::minutes(5);
 constexpr Duration kValidateLimit = std::chrono::minutes(5);
 
+// The largest reply stays below the 4 MiB that a gRPC client accepts by default.
+constexpr std::uint32_t kDefaultEventLimit = 1000;
+constexpr std::uint32_t kMaxEventLimit = 5000;
+
 constexpr Duration kDefaultInvitationLifetime = std::chrono::hours(1);
 constexpr Duration kDefaultCredentialsLifetime = std::chrono::days(90);
 
@@ -50,6 +54,15 @@ class AdminService final : public pb::Admin::Service {
     fill(*response->mutable_volumes(), *found);
     fill(*response->mutable_states(), *found, std::nullopt);
     return grpc::Status::OK;
+  }
+
+  grpc::Status ListEvents(ServerContext* context, const pb::ListEventsRequest* request,
+                          pb::ListEventsResponse* response) override {
+    const std::size_t limit =
+        request->limit() == 0 ? kDefaultEventLimit : std::min(request->limit(), kMaxEventLimit);
+    return reply(
+        *context, *response,
+        cluster_.as_member(&ClusterMember::history, request->volume(), request->node(), limit));
   }
 
   grpc::Status InitCluster(ServerContext* context, const pb::InitClusterRequest* request,
@@ -87,6 +100,17 @@ class AdminService final : public pb::Admin::Service {
     response->set_credentials(issued->text);
     fill(*response->mutable_expires(), issued->expires);
     return grpc::Status::OK;
+  }
+
+  grpc::Status ListSettings(ServerContext* context, const pb::ListSettingsRequest*,
+                            pb::ListSettingsResponse* response) override {
+    return reply(*context, *response, cluster_.as_member(&ClusterMember::settings));
+  }
+
+  grpc::Status SetSetting(ServerContext* context, const pb::SetSettingRequest* request,
+                          pb::SetSettingResponse* response) override {
+    return reply(*context, *response->mutable_setting(),
+                 cluster_.as_member(&ClusterMember::set, request->key(), request->value()));
   }
 
   grpc::Status ListNodes(ServerContext* context, const pb::ListNodesRequest*,
@@ -169,6 +193,20 @@ class AdminService final : public pb::Admin::Service {
     return grpc::Status::OK;
   }
 
+  grpc::Status MoveVolume(ServerContext* context, const pb::MoveVolumeRequest* request,
+                          pb::MoveVolumeResponse* response) override {
+    return reply(*context, *response,
+                 cluster_.as_member(&ClusterMember::move, request->volume(), request->node()));
+  }
+
+  grpc::Status RedirectVolume(ServerContext* context, const pb::RedirectVolumeRequest* request,
+                              pb::RedirectVolumeResponse* response) override {
+    response->set_redirected(request->redirected());
+    return reply(
+        *context, *response,
+        cluster_.as_member(&ClusterMember::redirect, request->volume(), request->redirected()));
+  }
+
   grpc::Status MapFile(ServerContext* context, const pb::MapFileRequest* request,
                        pb::MapFileResponse* response) override {
     const Result<FileMap> map =
@@ -182,6 +220,14 @@ class AdminService final : public pb::Admin::Service {
   template <typename R>
   R run(Task<R> task, Duration limit = kCallLimit) {
     return await_result(cluster_.inbox(), std::move(task), limit);
+  }
+
+  template <typename Response, typename T>
+  grpc::Status reply(ServerContext& context, Response& response, Task<Result<T>> task) {
+    const Result<T> result = run(std::move(task));
+    if (!result.ok()) return fail(context, result.error());
+    fill(response, *result);
+    return grpc::Status::OK;
   }
 
   Result<Overview> overview() { return run(cluster_.as_member(&ClusterMember::overview)); }

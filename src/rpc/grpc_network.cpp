@@ -196,6 +196,18 @@ class Transport final : public GrpcNetwork {
     co_return *decoded;
   }
 
+  Task<Result<std::vector<ClusterEvent>>> events(NodeId node, EventMarks ours,
+                                                 Duration limit) override {
+    pb::GetEventsRequest request;
+    request.set_marks(std::string(text_of(encode(ours))));
+    pb::GetEventsResponse response;
+    const Status called = co_await call_node(node, "GetEvents", request, response, limit);
+    if (!called.ok()) co_return called.error();
+    auto decoded = decode<std::vector<ClusterEvent>>(bytes_of(response.events()));
+    if (!decoded) co_return Error{Errc::kProtocol, "the node's events are damaged"};
+    co_return std::move(*decoded);
+  }
+
   Task<bool> is_running(NodeEntry node, Credentials credentials, Duration limit) override {
     const KnownNode known = learn(node, mutual_tls(credentials));
     const pb::GetReportRequest request;

@@ -160,6 +160,16 @@ class PeerService final : public pb::Peer::WithAsyncMethod_OpenChannel<pb::Peer:
     return grpc::Status::OK;
   }
 
+  grpc::Status GetEvents(ServerContext* context, const pb::GetEventsRequest* request,
+                         pb::GetEventsResponse* response) override {
+    const std::optional<EventMarks> theirs = decode<EventMarks>(bytes_of(request->marks()));
+    if (!theirs) return fail(*context, {Errc::kProtocol, "the request is damaged"});
+    const auto events = run(handler_.events(caller_of(*context), *theirs));
+    if (!events.ok()) return fail(*context, events.error());
+    response->set_events(to_text(encode(*events)));
+    return grpc::Status::OK;
+  }
+
   grpc::Status Join(ServerContext* context, const pb::JoinRequest* request,
                     pb::JoinResponse* response) override {
     const Petition petition{to_bytes(request->invitation_secret()),

@@ -101,6 +101,9 @@ class Registrars final : Network, HomeRecord {
   std::unique_ptr<Channel> dial(Loop&, NodeId, const Uuid&, Lane) override { return nullptr; }
   Task<Result<Candidacy>> nominate(NodeId, Uuid, Duration) override { co_return kLost; }
   Task<Result<NodeReport>> report(NodeId, Duration) override { co_return kLost; }
+  Task<Result<std::vector<ClusterEvent>>> events(NodeId, EventMarks, Duration) override {
+    co_return kLost;
+  }
   Task<Result<Acceptance>> join(Token, Petition, Duration) override { co_return kLost; }
 
   ScratchFolder scratch_;

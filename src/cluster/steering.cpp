@@ -1,0 +1,128 @@
+#include "cluster/steering.h"
+
+#include "base/log.h"
+
+namespace covol {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kRedirectLimit = 10s;
+constexpr Duration kNewOwnerLimit = 2s;
+constexpr Duration kLookInterval = 50ms;
+
+bool shows_redirection(const VolumeReport& state, bool redirected) {
+  if (redirected) return state.mode == VolumeMode::kFileRedirected;
+  return state.mode == VolumeMode::kDirect || state.mode == VolumeMode::kBlockRedirected;
+}
+
+ClusterEvent request_about(const VolumeEntry& volume, AdminAction action, WallTime time) {
+  return {.time = time,
+          .kind = action,
+          .volume_id = volume.id,
+          .volume = volume.name,
+          .reason = kAdministratorAsked};
+}
+
+}  // namespace
+
+Task<Status> Steering::change(Registrar::Edit edit, ClusterEvent event) {
+  bool changed = false;
+  Registrar::Edit watched = [&](Registry& next) {
+    const Registry before = next;
+    Status edited = edit(next);
+    if (next != before) {
+      changed = true;
+      event.time = loop_.wall_time();
+    }
+    return edited;
+  };
+  Status outcome = co_await registrar_.change(std::move(watched));
+  if (changed && (outcome.ok() || outcome.is(Errc::kOutcomeUnknown))) {
+    if (!outcome.ok()) event.reason += "; it could not be confirmed";
+    timeline_.record(std::move(event));
+  }
+  co_return outcome;
+}
+
+Task<Result<SettingReport>> Steering::set(std::string key, std::string value) {
+  Registrar::Edit edit = [&](Registry& next) { return set_cluster_setting(next, key, value); };
+  // A mistake is refused at once, even while the registry cannot be changed.
+  Registry trial = registrar_.current();
+  if (Status valid = edit(trial); !valid.ok()) co_return valid.error();
+  const SettingReport setting = *cluster_setting(trial, key);
+  ClusterEvent event{.kind = AdminAction::kSet,
+                     .reason = fmt::format("an administrator set {} to {}", key, setting.value)};
+  const Status changed = co_await change(std::move(edit), std::move(event));
+  if (!changed.ok()) co_return changed.error();
+  log::info("{} is {}", key, setting.value);
+  co_return setting;
+}
+
+Task<Result<Redirection>> Steering::redirect(std::string volume_name, bool redirected) {
+  const Result<VolumeEntry> volume = registrar_.current().volume_named(volume_name);
+  if (!volume.ok()) co_return volume.error();
+  Registrar::Edit edit = [&](Registry& next) {
+    return set_redirected(next, volume->id, redirected);
+  };
+  const AdminAction action = redirected ? AdminAction::kRedirectOn : AdminAction::kRedirectOff;
+  ClusterEvent event = request_about(*volume, action, loop_.wall_time());
+  const Status changed = co_await change(std::move(edit), std::move(event));
+  if (!changed.ok()) co_return changed.error();
+
+  const Test shows = [redirected](const VolumeReport& state) {
+    return shows_redirection(state, redirected);
+  };
+  Result<Overview> found = co_await wait_for_nodes(volume->id, shows, kRedirectLimit);
+  if (!found.ok()) co_return found.error();
+  Redirection result{*volume, std::move(*found), {}};
+  for (std::size_t index = 0; index < result.overview.reports.size(); ++index) {
+    if (!shows(result.overview.state_of(volume->id, index))) result.pending.push_back(index);
+  }
+  co_return result;
+}
+
+Task<Result<Move>> Steering::move(std::string volume_name, std::string node_name) {
+  const Result<VolumeEntry> volume = registrar_.current().volume_named(volume_name);
+  if (!volume.ok()) co_return volume.error();
+  const Result<NodeEntry> successor = registrar_.current().node_named(node_name);
+  if (!successor.ok()) co_return successor.error();
+  const Result<Overview> before = co_await survey_();
+  if (!before.ok()) co_return before.error();
+  const Move result{volume->name, successor->profile.name,
+                    before->registry.name_of(before->summary_of(volume->id).owner)};
+
+  ClusterEvent event = request_about(*volume, AdminAction::kMove, loop_.wall_time());
+  event.node = result.owner;
+  const Status moved = co_await volumes_.move(volume->id, successor->id);
+  if (!moved.ok()) event.reason += ", but " + moved.error().message;
+  if (!moved.ok() || result.owner != result.former_owner) timeline_.record(std::move(event));
+  if (!moved.ok()) {
+    co_return Error{moved.error().code,
+                    fmt::format("cannot move {} to {}: {}; see 'covol volume state'", result.volume,
+                                result.owner, moved.error().message)};
+  }
+
+  const Test knows = [owner = successor->id](const VolumeReport& state) {
+    return state.coordinator == owner;
+  };
+  const Result<Overview> after = co_await wait_for_nodes(volume->id, knows, kNewOwnerLimit);
+  if (!after.ok()) co_return after.error();
+  co_return result;
+}
+
+Task<Result<Overview>> Steering::wait_for_nodes(Uuid volume, Test passes, Duration limit) {
+  const TimePoint deadline = loop_.now() + limit;
+  while (true) {
+    Result<Overview> found = co_await survey_();
+    if (!found.ok()) co_return found;
+    bool all_pass = true;
+    for (std::size_t index = 0; index < found->reports.size(); ++index) {
+      if (found->reports[index].ok() && !passes(found->state_of(volume, index))) all_pass = false;
+    }
+    if (all_pass || stopping_.is_set() || loop_.now() >= deadline) co_return found;
+    co_await stopping_.wait_for(kLookInterval);
+  }
+}
+
+}  // namespace covol
