@@ -18,6 +18,9 @@ covol_test(cluster_sim sim sim covol_sim_cluster)
 covol_test(faults faults sim covol_sim_cluster)
 covol_test(catalog unit/catalog unit covol_sim_cluster)
 covol_test(client unit/client unit covol_client)
+if(COVOL_FUSE)
+  covol_test(fuse unit/fuse unit covol_fuse)
+endif()
 
 # These run under TSan too, with scripts/test --long.
 set_property(TEST unit.runtime contract.target APPEND PROPERTY LABELS threads)

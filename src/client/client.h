@@ -7,6 +7,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -61,6 +62,9 @@ class Client {
 
   // At most one. Ends, after passing nullptr, when the former one is no longer in use.
   virtual Task<> set_invalidator(CacheInvalidator* invalidator) = 0;
+  // Whether a call, on this handle if one is given, would now begin by waiting for the lease. Calls
+  // cannot be cancelled, so a front end whose callers may give up holds them back meanwhile.
+  [[nodiscard]] virtual bool paused(std::optional<HandleId> handle) const = 0;
 
   virtual Task<Result<Attributes>> lookup(InodeId directory, std::string name) = 0;
   // For the root, answers with the last known values while the volume is paused.

@@ -31,6 +31,7 @@ class VolumeClient final : public Client, public FileServer {
   void start(op::FileWork work, Errand errand, Future<Result<Bytes>> response) override;
 
   Task<> set_invalidator(CacheInvalidator* invalidator) override;
+  [[nodiscard]] bool paused(std::optional<HandleId> handle) const override;
   Task<Result<Attributes>> lookup(InodeId directory, std::string name) override;
   Task<Result<Attributes>> attributes(InodeId inode) override;
   Task<Result<Attributes>> change_attributes(InodeId inode, AttributeChange change) override;

@@ -68,6 +68,14 @@ void VolumeClient::close(HandleId handle) {
     pages_.handle_closed(closed.mapped().file->inode, closed.mapped().mode);
 }
 
+bool VolumeClient::paused(std::optional<HandleId> handle) const {
+  const Link* link = current_link();
+  if (tenures_.closed() || (link != nullptr && link->lease().is_open())) return false;
+  const auto open = handle ? handles_.find(*handle) : handles_.end();
+  if (open == handles_.end() || !open->second.mode.writable) return true;
+  return open->second.tenure->link().lease().standing().ok();  // If not, it fails at once.
+}
+
 // A handle from an earlier incarnation moves to the present one, unless it could write: its owner
 // may since have been replaced by a process on another node.
 Task<Result<VolumeClient::Access>> VolumeClient::access(HandleId handle) {

@@ -26,7 +26,8 @@ VolumeMode Attachment::mode() const {
 std::vector<std::string> Attachment::reasons(const std::vector<PathState>& paths) const {
   if (!heartbeat.health().ok()) return {heartbeat.health().error().message};
   std::vector<std::string> found;
-  if (!config.redirection.empty()) found.push_back(config.redirection);
+  // The first reason is the one for the mode.
+  if (mode() == VolumeMode::kFileRedirected) found.push_back(config.redirection);
   if (lun.stranded()) found.emplace_back("this node has no working path to the LUN");
   if (!heartbeat.problem().empty()) found.push_back(heartbeat.problem());
   if (!office.problem().empty()) found.push_back(office.problem());

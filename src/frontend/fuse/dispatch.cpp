@@ -12,8 +12,17 @@ namespace {
 
 static_assert(raw(kRootInode) == FUSE_ROOT_ID);
 
+// How often a request that is held back sees whether it may start, or has been interrupted.
+constexpr Duration kHoldInterval = std::chrono::milliseconds(20);
+
 Operations& owner_of(fuse_req_t request) {
   return *static_cast<Operations*>(fuse_req_userdata(request));
+}
+
+// Directories have no handles of ours.
+std::optional<HandleId> handle_of(const fuse_file_info* file) {
+  if (file == nullptr || file->fh == 0) return std::nullopt;
+  return HandleId{file->fh};
 }
 
 NewInode new_inode(fuse_req_t request, mode_t mode, dev_t device = 0, std::string target = {}) {
@@ -41,8 +50,34 @@ bool asks_to_clear_set_id(const BufferPool::Storage& request) {
 
 template <auto Method, typename... Arguments>
 void Operations::spawn(fuse_req_t request, Arguments... arguments) {
+  spawn_on<Method>(std::nullopt, request, std::move(arguments)...);
+}
+
+template <auto Method, typename... Arguments>
+void Operations::spawn_on(std::optional<HandleId> handle, fuse_req_t request,
+                          Arguments... arguments) {
+  Operations& self = owner_of(request);
+  Task<> work = (self.*Method)(request, std::move(arguments)...);
+  if (self.client_.paused(handle)) {
+    self.gate_.spawn(self.hold(request, handle, std::move(work)));
+  } else {
+    self.gate_.spawn(std::move(work));
+  }
+}
+
+template <auto Method, typename... Arguments>
+void Operations::spawn_even_if_paused(fuse_req_t request, Arguments... arguments) {
   Operations& self = owner_of(request);
   self.gate_.spawn((self.*Method)(request, std::move(arguments)...));
+}
+
+Task<> Operations::hold(fuse_req_t request, std::optional<HandleId> handle, Task<> work) {
+  {
+    const Interrupts::Wait wait(interrupts_, request);
+    while (!wait.interrupted() && client_.paused(handle)) co_await sleep(loop_, kHoldInterval);
+    if (wait.interrupted()) co_return;
+  }
+  co_await work;
 }
 
 ByteSpan Operations::request_buffer() {
@@ -58,17 +93,21 @@ void Operations::dispatch(fuse_session& session, std::size_t request_bytes) {
 fuse_lowlevel_ops Operations::table() {
   fuse_lowlevel_ops table{};
   table.init = &negotiate;
-  table.statfs = [](fuse_req_t request, fuse_ino_t) { spawn<&Operations::space>(request); };
+  table.statfs = [](fuse_req_t request, fuse_ino_t) {
+    spawn_even_if_paused<&Operations::space>(request);
+  };
   table.forget = [](fuse_req_t request, fuse_ino_t inode, std::uint64_t) {
     owner_of(request).set_id_files_.erase(InodeId{inode});
     owner_of(request).others_last_seen_.erase(InodeId{inode});
     fuse_reply_none(request);
   };
   table.getattr = [](fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
-    // Directories have no handles of ours.
-    const bool through_handle = file != nullptr && file->fh != 0;
-    spawn<&Operations::get_attributes>(
-        request, InodeId{inode}, through_handle ? std::optional(HandleId{file->fh}) : std::nullopt);
+    if (InodeId{inode} == kRootInode) {
+      spawn_even_if_paused<&Operations::get_attributes>(request, kRootInode, std::nullopt);
+    } else {
+      spawn_on<&Operations::get_attributes>(handle_of(file), request, InodeId{inode},
+                                            handle_of(file));
+    }
   };
   table.setattr = [](fuse_req_t request, fuse_ino_t inode, struct stat* values, int to_set,
                      fuse_file_info*) {
@@ -131,25 +170,30 @@ void Operations::add_file_handlers(fuse_lowlevel_ops& table) {
   };
   table.read = [](fuse_req_t request, fuse_ino_t, std::size_t bytes, off_t offset,
                   fuse_file_info* file) {
-    spawn<&Operations::read>(request, HandleId{file->fh}, offset, bytes);
+    spawn_on<&Operations::read>(handle_of(file), request, HandleId{file->fh}, offset, bytes);
   };
   table.write = [](fuse_req_t request, fuse_ino_t inode, const char* data, std::size_t bytes,
                    off_t offset, fuse_file_info* file) {
     BufferPool::Buffer& buffer = owner_of(request).request_;
     const bool clears_set_id = asks_to_clear_set_id(*buffer);
-    spawn<&Operations::write>(request, Write{.inode = InodeId{inode},
-                                             .handle = HandleId{file->fh},
-                                             .offset = static_cast<std::uint64_t>(offset),
-                                             .data = std::as_bytes(std::span(data, bytes)),
-                                             .request = std::move(buffer),
-                                             .flags = file->writepage != 0 ? 0 : file->flags,
-                                             .clears_set_id = clears_set_id});
+    Write write{.inode = InodeId{inode},
+                .handle = HandleId{file->fh},
+                .offset = static_cast<std::uint64_t>(offset),
+                .data = std::as_bytes(std::span(data, bytes)),
+                .request = std::move(buffer),
+                .flags = file->writepage != 0 ? 0 : file->flags,
+                .clears_set_id = clears_set_id};
+    if (file->writepage != 0) {  // Whoever set it off, these pages are not theirs alone to lose.
+      spawn_even_if_paused<&Operations::write>(request, std::move(write));
+    } else {
+      spawn_on<&Operations::write>(handle_of(file), request, std::move(write));
+    }
   };
   table.flush = [](fuse_req_t request, fuse_ino_t, fuse_file_info* file) {
-    spawn<&Operations::flush>(request, HandleId{file->fh});
+    spawn_even_if_paused<&Operations::flush>(request, HandleId{file->fh});
   };
   table.fsync = [](fuse_req_t request, fuse_ino_t, int data_only, fuse_file_info* file) {
-    spawn<&Operations::sync>(request, HandleId{file->fh},
+    spawn_on<&Operations::sync>(handle_of(file), request, HandleId{file->fh},
                              data_only != 0 ? SyncScope::kData : SyncScope::kDataAndTimes);
   };
   table.release = [](fuse_req_t request, fuse_ino_t, fuse_file_info* file) {

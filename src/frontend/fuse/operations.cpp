@@ -27,10 +27,17 @@ bool owner_may_open(const Attributes& file, std::uint32_t uid, int flags) {
 }  // namespace
 
 Operations::Operations(Loop& loop, Client& client, std::string volume_name)
-    : loop_(loop), client_(client), volume_name_(std::move(volume_name)), gate_(loop) {}
+    : loop_(loop), client_(client), volume_name_(std::move(volume_name)), interrupts_(loop), gate_(loop) {}
+
+Task<> Operations::drain() {
+  co_await gate_.drain();
+  co_await interrupts_.stop();
+}
 
 Task<> Operations::lookup(fuse_req_t request, InodeId directory, std::string name) {
+  const Interrupts::Wait wait(interrupts_, request);
   Result<Attributes> found = co_await client_.lookup(directory, std::move(name));
+  if (wait.interrupted()) co_return;
   if (!found.ok()) found = as_missing(found.error());
   reply_entry(request, found);
 }
@@ -39,7 +46,9 @@ Task<> Operations::get_attributes(fuse_req_t request, InodeId inode,
                                   std::optional<HandleId> handle) {
   Task<Result<Attributes>> asking =
       handle ? client_.attributes(*handle) : client_.attributes(inode);
+  const Interrupts::Wait wait(interrupts_, request);
   Result<Attributes> attributes = co_await asking;
+  if (wait.interrupted()) co_return;
   const auto last_seen = others_last_seen_.find(inode);
   if (attributes.is(Errc::kStale) && last_seen != others_last_seen_.end()) {
     attributes = last_seen->second;
@@ -56,7 +65,9 @@ Task<> Operations::set_attributes(fuse_req_t request, InodeId inode, struct stat
 }
 
 Task<> Operations::read_symlink(fuse_req_t request, InodeId inode) {
+  const Interrupts::Wait wait(interrupts_, request);
   const Result<std::string> target = co_await client_.read_symlink(inode);
+  if (wait.interrupted()) co_return;
   if (!target.ok()) co_return reply_error(request, target.error());
   fuse_reply_readlink(request, target->c_str());
 }
@@ -93,7 +104,9 @@ Task<> Operations::rename(fuse_req_t request, InodeId from_directory, std::strin
 
 Task<> Operations::list(fuse_req_t request, InodeId directory, std::size_t max_bytes,
                         std::uint64_t cookie) {
+  const Interrupts::Wait wait(interrupts_, request);
   const Result<std::vector<DirectoryEntry>> entries = co_await client_.list(directory, cookie);
+  if (wait.interrupted()) co_return;
   if (!entries.ok()) co_return reply_error(request, as_missing(entries.error()));
   const BufferPool::Buffer buffer = buffers_.take();
   const std::span reply(reinterpret_cast<char*>(buffer->data()),
@@ -117,7 +130,10 @@ Task<> Operations::space(fuse_req_t request) {
 }
 
 Task<> Operations::open(fuse_req_t request, InodeId inode, int flags) {
+  const Interrupts::Wait wait(interrupts_, request);
   const Result<OpenedFile> opened = co_await client_.open(inode, to_open_mode(flags));
+  if (wait.interrupted() && opened.ok()) client_.close(opened->handle);
+  if (wait.interrupted()) co_return;
   if (!opened.ok()) co_return reply_error(request, opened.error());
   reply_opened(request, *opened, flags, nullptr);
 }
@@ -162,7 +178,9 @@ Task<> Operations::read(fuse_req_t request, HandleId handle, std::uint64_t offse
   const BufferPool::Buffer buffer = buffers_.take();
   INVARIANT(bytes <= buffer->size());
   const ByteSpan data = ByteSpan(*buffer).first(bytes);
+  const Interrupts::Wait wait(interrupts_, request);
   const Result<std::size_t> got = co_await client_.read(handle, offset, data);
+  if (wait.interrupted()) co_return;
   if (!got.ok()) co_return reply_error(request, got.error());
   fuse_reply_buf(request, reinterpret_cast<const char*>(data.data()), *got);
 }
@@ -198,13 +216,18 @@ Task<Status> Operations::clear_set_id(InodeId inode) {
   co_return status_of(file);
 }
 
+// This and sync() change nothing that can be seen, and go on when their callers have gone.
 Task<> Operations::flush(fuse_req_t request, HandleId handle) {
+  const Interrupts::Wait wait(interrupts_, request);
   const Status status = co_await client_.flush(handle);
+  if (wait.interrupted()) co_return;
   reply_status(request, status);
 }
 
 Task<> Operations::sync(fuse_req_t request, HandleId handle, SyncScope scope) {
+  const Interrupts::Wait wait(interrupts_, request);
   const Status status = co_await client_.sync(handle, scope);
+  if (wait.interrupted()) co_return;
   reply_status(request, status);
 }
 

@@ -3,6 +3,9 @@
 //
 // No request waits for another here, since one that is held back could own a page that an
 // invalidation needs. The kernel sets the bound: kMaxBackground, plus one for each calling thread.
+//
+// While the volume is paused, requests wait here before they start, where they can be interrupted.
+// Once started, only those that change nothing can be: a change could still take effect later.
 #pragma once
 
 #include <fuse_lowlevel.h>
@@ -13,6 +16,7 @@
 
 #include "client/client.h"
 #include "frontend/fuse/buffer_pool.h"
+#include "frontend/fuse/interrupts.h"
 #include "runtime/sync.h"
 
 namespace covol::fuse {
@@ -31,7 +35,7 @@ class Operations {
   ByteSpan request_buffer();
   // Starts on the request that is there.
   void dispatch(fuse_session& session, std::size_t request_bytes);
-  Task<> drain() { return gate_.drain(); }
+  Task<> drain();
 
  private:
   struct Write {
@@ -49,6 +53,11 @@ class Operations {
   static void add_file_handlers(fuse_lowlevel_ops& table);
   template <auto Method, typename... Arguments>
   static void spawn(fuse_req_t request, Arguments... arguments);
+  template <auto Method, typename... Arguments>
+  static void spawn_on(std::optional<HandleId> handle, fuse_req_t request, Arguments... arguments);
+  template <auto Method, typename... Arguments>
+  static void spawn_even_if_paused(fuse_req_t request, Arguments... arguments);
+  Task<> hold(fuse_req_t request, std::optional<HandleId> handle, Task<> work);
   static ssize_t write_to_device(int fd, iovec* parts, int count, void* self);
 
   Task<> lookup(fuse_req_t request, InodeId directory, std::string name);
@@ -94,6 +103,7 @@ class Operations {
   std::unordered_map<InodeId, Attributes> others_last_seen_;
   std::uint32_t extra_open_flags_ = 0;  // For the reply that is being sent.
   std::string last_logged_;
+  Interrupts interrupts_;
   Gate gate_;
 };
 

@@ -41,6 +41,10 @@ TEST_CASE("wrong usage says what is wrong and where to look") {
       {{"volume", "list", "extra"}, "extra"},
       {{"status", "--jsn"}, "--jsn"},
       {{"cluster", "invite", "--expires", "soon"}, "--expires"},
+      {{"volume", "redirect", "V", "maybe"}, "{on,off}"},
+      {{"volume", "move", "V"}, "--to"},
+      {{"cluster", "set", "dead_after"}, "VALUE"},
+      {{"events", "--limit", "0"}, "--limit"},
       {{"status", "--server", "h"}, "--credentials"},
   }));
   const std::string message = outcome(parse_command_line(words));
