@@ -14,7 +14,7 @@ namespace {
 
 // A node rewrites the whole registry and would drop what it does not know, so any new field needs a
 // new version.
-constexpr Seal kRegistrySeal{"COVOLREG", 1};
+constexpr Seal kRegistrySeal{"COVOLREG", 2, 1};
 
 constexpr std::size_t kMaxAddresses = 16;
 constexpr std::size_t kMaxProfileTextBytes = 300;
@@ -37,6 +37,7 @@ Status check_well_formed(const NodeProfile& profile) {
   if (Status named = check_name("node", profile.name); !named.ok()) return named;
   if (profile.addresses.empty() || profile.addresses.size() > kMaxAddresses ||
       !std::ranges::all_of(profile.addresses, is_plain_text) ||
+      (!profile.tiers.empty() && profile.tiers.size() != profile.addresses.size()) ||
       !is_plain_text(profile.initiator_name)) {
     return Error{Errc::kInvalidArgument,
                  fmt::format("node {} needs an initiator name and from 1 to {} addresses; correct "

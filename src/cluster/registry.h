@@ -30,10 +30,12 @@ struct NodeProfile {
   std::string name;
   std::vector<std::string> addresses;
   std::string initiator_name;
+  // For each address: lower is preferred, and equals share the traffic. Empty: they are in order.
+  std::vector<std::uint32_t> tiers;
 
   bool operator==(const NodeProfile&) const = default;
   static auto fields(auto& self) {
-    return std::tie(self.name, self.addresses, self.initiator_name);
+    return std::tie(self.name, self.addresses, self.initiator_name, self.tiers);
   }
 };
 

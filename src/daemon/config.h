@@ -27,6 +27,7 @@ struct Config {
 
   struct Cluster {
     std::vector<std::string> addresses;  // At least one, in order of preference.
+    std::vector<std::uint32_t> tiers;    // Of each address, from 0. Equals have the same.
   };
 
   struct Admin {

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 #include <grpcpp/channel.h>
-#include <grpcpp/generic/generic_stub.h>
-#include <grpcpp/impl/codegen/proto_utils.h>
 
 #include <algorithm>
 #include <map>
@@ -11,79 +9,27 @@
 
 #include "base/codec.h"
 #include "base/log.h"
-#include "rpc/client/calls.h"
+#include "covol/peer/v1/peer.pb.h"
+#include "rpc/callers.h"
+#include "rpc/neighbour.h"
 #include "rpc/peer_server.h"
-#include "rpc/stream.h"
 #include "security/secrets.h"
 
 namespace covol::rpc {
 namespace {
 
 namespace pb = peer::v1;
-using google::protobuf::Message;
 
-// One of a node's addresses.
-struct Route {
-  std::string address;
-  std::shared_ptr<grpc::Channel> channel;
-};
+using Channels = std::vector<std::shared_ptr<grpc::Channel>>;
 
-struct KnownNode {
-  Uuid identity;
-  NodeProfile profile;
-  std::vector<Route> routes;
-};
-
-bool is_connected(const Route& route) {
-  return route.channel->GetState(/*try_to_connect=*/true) == GRPC_CHANNEL_READY;
+bool is_connected(const std::shared_ptr<grpc::Channel>& channel) {
+  return channel->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
 }
 
-// How many of the routes share a call's time: those that are connected, or else all. A connection
-// that has just been cut still looks connected, so even the first must leave the others some.
-std::ptrdiff_t contenders(std::span<const Route> routes) {
-  const std::ptrdiff_t connected = std::ranges::count_if(routes, is_connected);
-  return connected > 0 ? connected : std::ssize(routes);
-}
-
-std::string path_of(std::string_view method) {
-  return fmt::format("/covol.peer.v1.Peer/{}", method);
-}
-
-void state_protocol(grpc::ClientContext& context) {
-  context.AddMetadata(kProtocolKey, std::to_string(kProtocolVersion));
-}
-
-struct ClientWire final : Wire {
-  void read(pb::Frames& frames, void* tag) override { call->Read(&frames, tag); }
-  void write(const pb::Frames& frames, void* tag) override { call->Write(frames, tag); }
-  void cancel() override { context.TryCancel(); }
-
-  grpc::ClientContext context;
-  std::unique_ptr<grpc::ClientAsyncReaderWriter<pb::Frames, pb::Frames>> call;
-};
-
-// Starts the stream's call on the first of the routes that connects.
-void open_stream(CallQueue& calls, const std::shared_ptr<Stream>& stream, std::vector<Route> routes,
-                 const Uuid& volume, Lane lane) {
-  if (routes.empty()) {
-    stream->end();
-    return;
-  }
-  const auto wire = std::make_shared<ClientWire>();
-  state_protocol(wire->context);
-  wire->context.AddMetadata(kVolumeKey, volume.to_string());
-  wire->context.AddMetadata(kLaneKey, std::to_string(raw(lane)));
-  grpc::TemplatedGenericStub<pb::Frames, pb::Frames> stub(routes.front().channel);
-  wire->call = stub.PrepareCall(&wire->context, path_of("OpenChannel"), &calls.queue());
-  if (!stream->use(wire)) return;
-  routes.erase(routes.begin());
-  wire->call->StartCall(calls.then([&calls, stream, wire, routes, volume, lane](bool started) {
-    if (started) {
-      stream->begin();
-    } else {
-      open_stream(calls, stream, routes, volume, lane);
-    }
-  }));
+Status parse(const Reply& reply, google::protobuf::Message& response) {
+  if (!reply.outcome.status.ok()) return reply.outcome.status;
+  if (response.ParseFromString(reply.body)) return {};
+  return Error{Errc::kProtocol, "the node's answer is damaged"};
 }
 
 // Takes the place of TLS's own verification for a joiner, which has no certificate of the authority
@@ -117,49 +63,53 @@ std::shared_ptr<grpc::ChannelCredentials> pinned_tls(const Bytes& fingerprint) {
   return grpc::experimental::TlsCredentials(options);
 }
 
+// The neighbours live on a loop of their own, so that pulses wait neither for a volume nor for the
+// cluster's writes to the state folder.
 class Transport final : public GrpcNetwork {
  public:
   explicit Transport(LoopThread& thread)
-      : thread_(thread), calls_(std::make_unique<grpc::CompletionQueue>()) {}
+      : thread_(thread), calls_(std::make_unique<grpc::CompletionQueue>()), stopping_(own_.loop()) {
+    own_.inbox().submit(watch_callers());
+  }
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  ~Transport() override {
+    own_.inbox().submit(stop());
+    own_.join();
+  }
 
   void administer(Cluster& cluster) override { administered_ = &cluster; }
 
   Status open(const Credentials& credentials, const std::vector<std::string>& addresses,
               PeerHandler& handler) override {
     auto started =
-        PeerServer::start(credentials, addresses, thread_.inbox(), handler, administered_);
+        PeerServer::start(credentials, addresses, thread_.inbox(), handler, callers_, administered_);
     if (!started.ok()) return started.error();
     server_ = std::move(*started);
     tls_ = mutual_tls(credentials);
+    self_ = principal_of(credentials.certificate).value_or(Principal{}).node;
     return {};
   }
 
   void stop_serving() override { server_.reset(); }
 
   void set_nodes(const std::vector<NodeEntry>& nodes) override {
-    const std::scoped_lock lock(mutex_);
-    std::map<NodeId, KnownNode> known;
-    for (const NodeEntry& node : nodes) {
-      const auto old = nodes_.find(node.id);
-      const bool unchanged = old != nodes_.end() && old->second.identity == node.identity &&
-                             old->second.profile == node.profile;
-      known.emplace(node.id, unchanged ? std::move(old->second) : learn(node, tls_));
-    }
-    nodes_ = std::move(known);
+    own_.inbox().submit(follow(nodes));
   }
 
   std::unique_ptr<Channel> dial(Loop& loop, NodeId node, const Uuid& volume, Lane lane) override {
     const auto stream = std::make_shared<Stream>(calls_);
-    open_stream(calls_, stream, find(node).routes, volume, lane);
+    own_.inbox().submit(place(stream, node, volume, lane));
     return stream->channel()(loop);
   }
 
   Task<Result<Candidacy>> nominate(NodeId node, Uuid volume, Duration limit) override {
     pb::NominateRequest request;
     request.set_volume(volume.to_string());
+    const Reply reply = co_await call(node, "Nominate", request, limit);
+    if (reply.refused) co_return Candidacy{.node = node, .refused = true};
     pb::NominateResponse response;
-    const Status called = co_await call_node(node, "Nominate", request, response, limit);
-    if (!called.ok()) co_return called.error();
+    if (const Status parsed = parse(reply, response); !parsed.ok()) co_return parsed.error();
     std::optional<Candidacy> answer = decode<Candidacy>(bytes_of(response.candidacy()));
     if (!answer) co_return Error{Errc::kProtocol, "the node's answer is damaged"};
     answer->node = node;
@@ -170,9 +120,9 @@ class Transport final : public GrpcNetwork {
                                                  Duration limit) override {
     pb::ExchangeRegistryRequest request;
     request.set_registry(std::string(text_of(encode_registry(ours))));
+    const Reply reply = co_await call(node, "ExchangeRegistry", request, limit);
     pb::ExchangeRegistryResponse response;
-    const Status called = co_await call_node(node, "ExchangeRegistry", request, response, limit);
-    if (!called.ok()) co_return called.error();
+    if (const Status parsed = parse(reply, response); !parsed.ok()) co_return parsed.error();
     if (response.registry().empty()) co_return std::optional<Registry>();
     const Result<Registry> newer = decode_registry(bytes_of(response.registry()));
     if (!newer.ok()) co_return newer.error().within("cannot read another node's registry");
@@ -182,15 +132,15 @@ class Transport final : public GrpcNetwork {
   Task<Status> commit(NodeId founder, Registry next, Duration limit) override {
     pb::CommitRegistryRequest request;
     request.set_registry(std::string(text_of(encode_registry(next))));
-    pb::CommitRegistryResponse response;
-    co_return co_await call_node(founder, "CommitRegistry", request, response, limit);
+    const Reply reply = co_await call(founder, "CommitRegistry", request, limit);
+    co_return reply.outcome.status;
   }
 
   Task<Result<NodeReport>> report(NodeId node, Duration limit) override {
     const pb::GetReportRequest request;
+    const Reply reply = co_await call(node, "GetReport", request, limit);
     pb::GetReportResponse response;
-    const Status called = co_await call_node(node, "GetReport", request, response, limit);
-    if (!called.ok()) co_return called.error();
+    if (const Status parsed = parse(reply, response); !parsed.ok()) co_return parsed.error();
     const std::optional<NodeReport> decoded = decode<NodeReport>(bytes_of(response.report()));
     if (!decoded) co_return Error{Errc::kProtocol, "the node's report is damaged"};
     co_return *decoded;
@@ -209,12 +159,16 @@ class Transport final : public GrpcNetwork {
   }
 
   Task<bool> is_running(NodeEntry node, Credentials credentials, Duration limit) override {
-    const KnownNode known = learn(node, mutual_tls(credentials));
-    const pb::GetReportRequest request;
-    pb::GetReportResponse response;
-    const CallOutcome outcome = co_await call(known.routes, "GetReport", request, response, limit);
+    const auto tls = mutual_tls(credentials);
+    Channels channels;
+    for (const std::string& address : node.profile.addresses) {
+      channels.push_back(channel_to(node.identity, address, tls));
+    }
+    const Request request{"GetReport", {}};
+    Task<Race> racing = race(thread_.loop(), calls_, channels, request, limit);
+    const Race result = co_await racing;
     // The handshake is the proof, even if the node is too busy to answer.
-    co_return outcome.status.ok() || std::ranges::any_of(known.routes, is_connected);
+    co_return result.answer.has_value() || std::ranges::any_of(channels, is_connected);
   }
 
   Task<Result<Acceptance>> join(Token token, Petition petition, Duration limit) override {
@@ -223,22 +177,27 @@ class Transport final : public GrpcNetwork {
     request.set_node_secret(std::string(text_of(petition.node_secret)));
     request.set_name(petition.profile.name);
     for (const std::string& address : petition.profile.addresses) request.add_addresses(address);
+    for (const std::uint32_t tier : petition.profile.tiers) request.add_tiers(tier);
     request.set_initiator_name(petition.profile.initiator_name);
 
     const auto tls = pinned_tls(token.authority_fingerprint);
-    std::vector<Route> routes;
+    Channels channels;
     for (const std::string& address : token.addresses) {
-      routes.push_back({address, connect_tls(address, tls, kAnyNodeHost, channel_arguments())});
+      channels.push_back(connect_tls(address, tls, kAnyNodeHost, channel_arguments()));
     }
-    pb::JoinResponse response;
-    const CallOutcome outcome = co_await call(routes, "Join", request, response, limit);
-    if (!outcome.answered) {
+    const Request packed{"Join", request.SerializeAsString()};
+    Task<Race> racing = race(thread_.loop(), calls_, channels, packed, limit);
+    const Race result = co_await racing;
+    if (!result.answer) {
       co_return Error{Errc::kUnreachable,
                       fmt::format("cannot reach the node that made the invitation {}; see that it "
                                   "is up and try again, or invite from another node",
-                                  outcome.status.error().message)};
+                                  unanswered_at(token.addresses, result.failures).why())};
     }
-    if (!outcome.status.ok()) co_return outcome.status.error().within("the inviting node refuses");
+    pb::JoinResponse response;
+    if (const Status parsed = parse(*result.answer, response); !parsed.ok()) {
+      co_return parsed.error().within("the inviting node refuses");
+    }
     const Result<Registry> registry = decode_registry(bytes_of(response.registry()));
     if (!registry.ok()) co_return registry.error().within("cannot read the cluster's registry");
     const Authority authority{response.authority_certificate(), response.authority_key()};
@@ -246,96 +205,98 @@ class Transport final : public GrpcNetwork {
   }
 
  private:
-  static KnownNode learn(const NodeEntry& node,
-                         const std::shared_ptr<grpc::ChannelCredentials>& tls) {
-    grpc::ChannelArguments arguments = channel_arguments();
-    arguments.SetMaxReceiveMessageSize(kMaxPeerMessageBytes);
-    KnownNode known{node.identity, node.profile, {}};
-    for (const std::string& address : node.profile.addresses) {
-      known.routes.push_back(
-          {address, connect_tls(address, tls, host_of_node(node.identity), arguments)});
-    }
-    return known;
+  // From the cluster's loop. The tasks after this one run on the transport's own.
+  Task<Reply> call(NodeId node, const char* method, const google::protobuf::Message& message,
+                   Duration limit) {
+    Request request{method, message.SerializeAsString()};
+    return own_.inbox().call(thread_.loop(), ask(node, std::move(request), limit)).get();
   }
 
-  // With the routes that are connected first, and otherwise in order of preference.
-  KnownNode find(NodeId node) {
-    std::unique_lock lock(mutex_);
-    const auto found = nodes_.find(node);
-    if (found == nodes_.end()) return {.profile = {.name = std::to_string(raw(node))}};
-    KnownNode known = found->second;
-    lock.unlock();
-    auto place = known.routes.begin();
-    for (auto route = place; route != known.routes.end(); ++route) {
-      if (is_connected(*route)) std::rotate(place++, route, route + 1);
+  Task<Reply> ask(NodeId node, Request request, Duration limit) {
+    const std::shared_ptr<Neighbour> neighbour = find(node);
+    if (!neighbour) {
+      co_return Reply::unanswered(
+          fmt::format("cannot reach node {} (it has no known address)", raw(node)));
     }
-    return known;
+    Task<Reply> calling = neighbour->call(std::move(request), limit);
+    Reply reply = co_await calling;
+    const std::string& name = neighbour->node().profile.name;
+    Status& status = reply.outcome.status;
+    if (status.ok()) {
+      incompatible_.erase(node);
+    } else if (!reply.outcome.answered) {
+      status = Error{Errc::kUnreachable, fmt::format("cannot reach node {} {}", name, reply.why())};
+    } else {
+      status = status.error().within(fmt::format("node {} refuses", name));
+      if (status.is(Errc::kUnsupported) && incompatible_.insert(node).second) {
+        log::error("{}", reply.why());
+      }
+    }
+    co_return reply;
   }
 
-  Task<Status> call_node(NodeId node, std::string_view method, const Message& request,
-                         Message& response, Duration limit) {
-    const KnownNode known = find(node);
-    const CallOutcome outcome = co_await call(known.routes, method, request, response, limit);
-    if (outcome.status.ok()) {
-      refusals_.erase(node);
-      co_return Status{};
+  Task<> place(std::shared_ptr<Stream> stream, NodeId node, Uuid volume, Lane lane) {
+    const std::shared_ptr<Neighbour> neighbour = find(node);
+    if (neighbour) {
+      co_await neighbour->place(stream, volume, lane);
+    } else {
+      stream->end();
     }
-    const Error& error = outcome.status.error();
-    if (!outcome.answered) {
-      co_return Error{Errc::kUnreachable,
-                      fmt::format("cannot reach node {} {}", known.profile.name, error.message)};
-    }
-    const Error refusal = error.within(fmt::format("node {} refuses", known.profile.name));
-    if (error.code == Errc::kUnsupported && refusals_.insert(node).second) {
-      log::error("{}", refusal.message);
-    }
-    co_return refusal;
   }
 
-  // Tries the routes in turn until one answers. Every call can safely be repeated.
-  Task<CallOutcome> call(const std::vector<Route>& routes, std::string_view method,
-                         const Message& request, Message& response, Duration limit) {
-    const TimePoint deadline = thread_.loop().now() + limit;
-    std::vector<std::string> failures;
-    for (const Route& route : routes) {
-      const Duration left = deadline - thread_.loop().now();
-      const Duration share = left / contenders(std::span(routes).subspan(failures.size()));
-      CallOutcome outcome = co_await attempt(route, method, request, response, share);
-      if (outcome.answered) co_return outcome;
-      failures.push_back(fmt::format("at {} ({})", route.address, outcome.status.error().message));
+  Task<> follow(std::vector<NodeEntry> nodes) {
+    Neighbours former = std::exchange(neighbours_, {});
+    for (const NodeEntry& node : nodes) {
+      if (node.identity == self_) continue;
+      const auto old = former.find(node.id);
+      if (old != former.end() && old->second->node().identity == node.identity &&
+          old->second->node().profile == node.profile) {
+        neighbours_.insert(former.extract(old));
+      } else {
+        neighbours_[node.id] = std::make_shared<Neighbour>(own_.loop(), calls_, node, tls_);
+        running_.spawn(keep(neighbours_[node.id]));
+      }
     }
-    if (routes.empty()) failures.emplace_back("(it has no known address)");
-    const Error unanswered{Errc::kUnreachable, fmt::format("{}", fmt::join(failures, " or "))};
-    co_return CallOutcome{unanswered, false};
+    for (const auto& [id, neighbour] : former) neighbour->stop();
+    co_return;
   }
 
-  Task<CallOutcome> attempt(const Route& route, std::string_view method, const Message& request,
-                            Message& response, Duration limit) {
-    Loop& loop = thread_.loop();
-    grpc::ClientContext context;
-    state_protocol(context);
-    set_limit(context, limit);
-    const std::string path = path_of(method);
-    grpc::TemplatedGenericStub<Message, Message> stub(route.channel);
-    const auto unary = stub.PrepareUnaryCall(&context, path, request, &calls_.queue());
-    grpc::Status status;
-    const Future<bool> finished(loop);
-    unary->StartCall();
-    unary->Finish(&response, &status, calls_.then([&loop, finished](bool) {
-      loop.post([finished] { finished.set(true); });
-    }));
-    co_await finished.get();
-    co_return outcome_of(status, context);
+  static Task<> keep(std::shared_ptr<Neighbour> neighbour) { co_await neighbour->run(); }
+
+  Task<> watch_callers() {
+    while (!stopping_.is_set()) {
+      callers_.count_silence();
+      co_await stopping_.wait_for(kPulseInterval);
+    }
   }
+
+  Task<> stop() {
+    stopping_.set();
+    for (const auto& [id, neighbour] : std::exchange(neighbours_, {})) neighbour->stop();
+    co_await running_.drain();
+  }
+
+  [[nodiscard]] std::shared_ptr<Neighbour> find(NodeId node) const {
+    const auto found = neighbours_.find(node);
+    return found == neighbours_.end() ? nullptr : found->second;
+  }
+
+  using Neighbours = std::map<NodeId, std::shared_ptr<Neighbour>>;
 
   LoopThread& thread_;
+  LoopThread own_;  // Outlives the handlers of `calls_`, which post to it.
   CallQueue calls_;
+  Callers callers_;
   Cluster* administered_ = nullptr;
   std::unique_ptr<PeerServer> server_;
+  // Set by open(), and then only read.
   std::shared_ptr<grpc::ChannelCredentials> tls_;
-  std::set<NodeId> refusals_;  // The nodes whose incompatibility has been logged.
-  std::mutex mutex_;           // For nodes_.
-  std::map<NodeId, KnownNode> nodes_;
+  std::optional<Uuid> self_;
+  // For the transport's own loop.
+  Event stopping_;
+  Gate running_{own_.loop()};
+  Neighbours neighbours_;
+  std::set<NodeId> incompatible_;  // The nodes whose incompatibility has been logged.
 };
 
 }  // namespace

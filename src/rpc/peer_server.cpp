@@ -10,9 +10,11 @@
 #include "base/text.h"
 #include "covol/peer/v1/peer.grpc.pb.h"
 #include "rpc/admin_service.h"
+#include "rpc/callers.h"
 #include "rpc/client/calls.h"
 #include "rpc/serving.h"
 #include "rpc/stream.h"
+#include "rpc/unary.h"
 #include "security/secrets.h"
 
 namespace covol::rpc {
@@ -22,6 +24,7 @@ namespace pb = peer::v1;
 using grpc::ServerContext;
 
 constexpr Duration kHandlerLimit = std::chrono::seconds(25);
+constexpr std::size_t kMaxKnownCertificates = 1024;
 constexpr std::string_view kPeerApi = "/covol.peer.v1.Peer/";
 constexpr std::string_view kJoinMethod = "/covol.peer.v1.Peer/Join";
 constexpr std::string_view kAdminApi = "/covol.admin.v1.Admin/";
@@ -33,16 +36,22 @@ std::string_view value_in(const Metadata& metadata, const char* key) {
   return {found->second.data(), found->second.size()};
 }
 
+template <typename Metadata>
+std::uint64_t number_in(const Metadata& metadata, const char* key) {
+  return std::strtoull(std::string(value_in(metadata, key)).c_str(), nullptr, 10);
+}
+
 // TLS has verified the certificate, if there is one.
-std::optional<Principal> principal_in(const grpc::AuthContext& context) {
+std::string_view certificate_in(const grpc::AuthContext& context) {
   const std::vector<grpc::string_ref> found = context.FindPropertyValues("x509_pem_cert");
-  if (found.empty()) return std::nullopt;
-  return principal_of({found.front().data(), found.front().size()});
+  if (found.empty()) return {};
+  return {found.front().data(), found.front().size()};
 }
 
 // The gate has let only nodes through. No node has the zero identity.
 Uuid caller_of(const ServerContext& context) {
-  return principal_in(*context.auth_context()).value_or(Principal{}).node.value_or(Uuid{});
+  const std::optional<Principal> caller = principal_of(certificate_in(*context.auth_context()));
+  return caller.value_or(Principal{}).node.value_or(Uuid{});
 }
 
 Bytes to_bytes(std::string_view text) { return {bytes_of(text).begin(), bytes_of(text).end()}; }
@@ -57,7 +66,7 @@ class Gatekeeper final : public grpc::AuthMetadataProcessor {
                        OutputMetadata*) override {
     const std::string_view method = value_in(metadata, ":path");
     if (method == kJoinMethod) return check_protocol(metadata);
-    const std::optional<Principal> caller = principal_in(*context);
+    const std::optional<Principal> caller = recognise(certificate_in(*context));
     if (!caller) {
       return {grpc::UNAUTHENTICATED,
               "this needs a certificate of the cluster; get one with 'covol cluster join' or "
@@ -77,6 +86,15 @@ class Gatekeeper final : public grpc::AuthMetadataProcessor {
   }
 
  private:
+  // Parsing a certificate costs more than all the rest of a pulse.
+  std::optional<Principal> recognise(std::string_view certificate) {
+    if (certificate.empty()) return std::nullopt;
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = known_.find(certificate); found != known_.end()) return found->second;
+    if (known_.size() >= kMaxKnownCertificates) known_.clear();
+    return known_.emplace(certificate, principal_of(certificate)).first->second;
+  }
+
   static grpc::Status check_protocol(const InputMetadata& metadata) {
     const std::string_view theirs = value_in(metadata, kProtocolKey);
     if (theirs == std::to_string(kProtocolVersion)) return grpc::Status::OK;
@@ -91,15 +109,24 @@ class Gatekeeper final : public grpc::AuthMetadataProcessor {
         method.starts_with("Get") || method.starts_with("List") || method.starts_with("Map");
     if (!only_looks) log::info("administrator {} calls {}", caller.name, method);
   }
+
+  std::mutex mutex_;
+  std::map<std::string, std::optional<Principal>, std::less<>> known_;
 };
 
 struct ServerWire final : Wire {
-  void read(pb::Frames& frames, void* tag) override { call.Read(&frames, tag); }
-  void write(const pb::Frames& frames, void* tag) override { call.Write(frames, tag); }
+  void read(grpc::ByteBuffer& message, void* tag) override { call.Read(&message, tag); }
+  void write(const grpc::ByteBuffer& message, void* tag) override { call.Write(message, tag); }
   void cancel() override { context.TryCancel(); }
 
   ServerContext context;
-  grpc::ServerAsyncReaderWriter<pb::Frames, pb::Frames> call{&context};
+  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> call{&context};
+};
+
+struct PulseCall {
+  ServerContext context;
+  pb::PulseRequest request;
+  grpc::ServerAsyncResponseWriter<pb::PulseResponse> responder{&context};
 };
 
 Task<> log_refusal(Task<Status> accepting) {
@@ -107,10 +134,12 @@ Task<> log_refusal(Task<Status> accepting) {
   if (!accepted.ok()) log::debug("refused a channel: {}", accepted.error().message);
 }
 
-// Channels are served by a CallQueue; the other calls are few, and get a thread each.
-class PeerService final : public pb::Peer::WithAsyncMethod_OpenChannel<pb::Peer::Service> {
+// Channels and pulses are served by a CallQueue; the other calls are few, and get a thread each.
+class PeerService final : public pb::Peer::WithRawMethod_OpenChannel<
+                              pb::Peer::WithAsyncMethod_Pulse<pb::Peer::Service>> {
  public:
-  PeerService(Inbox& inbox, PeerHandler& handler) : inbox_(inbox), handler_(handler) {}
+  PeerService(Inbox& inbox, PeerHandler& handler, Callers& callers)
+      : inbox_(inbox), handler_(handler), callers_(callers) {}
 
   // Goes on until the server is shut down.
   void accept_channels(CallQueue& calls, grpc::ServerCompletionQueue& queue) {
@@ -121,6 +150,18 @@ class PeerService final : public pb::Peer::WithAsyncMethod_OpenChannel<pb::Peer:
                          accept_channels(calls, queue);
                          hand_over(wire, calls);
                        }));
+  }
+
+  // Likewise.
+  void answer_pulses(CallQueue& calls, grpc::ServerCompletionQueue& queue) {
+    const auto pulse = std::make_shared<PulseCall>();
+    RequestPulse(&pulse->context, &pulse->request, &pulse->responder, &queue, &queue,
+                 calls.then([this, pulse, &calls, &queue](bool ok) {
+                   if (!ok) return;
+                   answer_pulses(calls, queue);
+                   callers_.hear(pulse->request.line());
+                   pulse->responder.Finish({}, grpc::Status::OK, calls.then([pulse](bool) {}));
+                 }));
   }
 
   grpc::Status Nominate(ServerContext* context, const pb::NominateRequest* request,
@@ -176,7 +217,8 @@ class PeerService final : public pb::Peer::WithAsyncMethod_OpenChannel<pb::Peer:
                             to_bytes(request->node_secret()),
                             {request->name(),
                              {request->addresses().begin(), request->addresses().end()},
-                             request->initiator_name()}};
+                             request->initiator_name(),
+ {request->tiers().begin(), request->tiers().end()}}};
     const Result<Acceptance> acceptance = run(handler_.admit(petition));
     if (!acceptance.ok()) return fail(*context, acceptance.error());
     response->set_registry(to_text(encode_registry(acceptance->registry)));
@@ -193,18 +235,19 @@ class PeerService final : public pb::Peer::WithAsyncMethod_OpenChannel<pb::Peer:
 
   void hand_over(const std::shared_ptr<ServerWire>& wire, CallQueue& calls) {
     const Uuid caller = caller_of(wire->context);
-    const Uuid volume =
-        Uuid::parse(value_in(wire->context.client_metadata(), kVolumeKey)).value_or(Uuid{});
-    const std::string number(value_in(wire->context.client_metadata(), kLaneKey));
-    const auto lane = static_cast<Lane>(std::strtoul(number.c_str(), nullptr, 10));
+    const auto& metadata = wire->context.client_metadata();
+    const Uuid volume = Uuid::parse(value_in(metadata, kVolumeKey)).value_or(Uuid{});
+    const auto lane = static_cast<Lane>(number_in(metadata, kLaneKey));
     const auto stream = std::make_shared<Stream>(calls);
     stream->use(wire);
+    callers_.adopt(number_in(metadata, kLineKey), stream);
     stream->begin();
     inbox_.submit(log_refusal(handler_.accept(caller, volume, lane, stream->channel())));
   }
 
   Inbox& inbox_;
   PeerHandler& handler_;
+  Callers& callers_;
 };
 
 std::shared_ptr<grpc::ServerCredentials> server_tls(const Credentials& credentials) {
@@ -220,12 +263,13 @@ std::shared_ptr<grpc::ServerCredentials> server_tls(const Credentials& credentia
 
 class GrpcPeerServer final : public PeerServer {
  public:
-  GrpcPeerServer(Inbox& inbox, PeerHandler& handler, Cluster* administered)
-      : peers_(inbox, handler),
+  GrpcPeerServer(Inbox& inbox, PeerHandler& handler, Callers& callers, Cluster* administered)
+      : callers_(callers), peers_(inbox, handler, callers),
         admin_(administered != nullptr ? make_admin_service(*administered) : nullptr) {}
 
   ~GrpcPeerServer() override {
     if (!server_) return;
+    callers_.dismiss();
     shut_down(*server_);
     calls_->stop();
   }
@@ -243,11 +287,14 @@ class GrpcPeerServer final : public PeerServer {
     grpc::ServerCompletionQueue& queue = *owned;
     server_ = builder->BuildAndStart();
     calls_.emplace(std::move(owned));
-    if (server_) peers_.accept_channels(*calls_, queue);
-    return server_ != nullptr;
+    if (!server_) return false;
+    peers_.accept_channels(*calls_, queue);
+    peers_.answer_pulses(*calls_, queue);
+    return true;
   }
 
  private:
+  Callers& callers_;
   PeerService peers_;
   std::unique_ptr<grpc::Service> admin_;
   std::optional<CallQueue> calls_;
@@ -259,8 +306,8 @@ class GrpcPeerServer final : public PeerServer {
 Result<std::unique_ptr<PeerServer>> PeerServer::start(const Credentials& credentials,
                                                       const std::vector<std::string>& addresses,
                                                       Inbox& inbox, PeerHandler& handler,
-                                                      Cluster* administered) {
-  auto server = std::make_unique<GrpcPeerServer>(inbox, handler, administered);
+                                                      Callers& callers, Cluster* administered) {
+  auto server = std::make_unique<GrpcPeerServer>(inbox, handler, callers, administered);
   if (!server->listen(credentials, addresses)) {
     return Error{Errc::kRefused,
                  fmt::format("cannot listen on {}; cluster.addresses must be this host's, and not "

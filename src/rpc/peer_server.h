@@ -14,6 +14,8 @@ class Cluster;
 
 namespace covol::rpc {
 
+class Callers;
+
 // Without a certificate of the cluster, only Join can be called. The rest of the peer API takes a
 // node's certificate, the admin API an administrator's, and health and reflection either.
 class PeerServer {
@@ -22,7 +24,7 @@ class PeerServer {
   static Result<std::unique_ptr<PeerServer>> start(const Credentials& credentials,
                                                    const std::vector<std::string>& addresses,
                                                    Inbox& inbox, PeerHandler& handler,
-                                                   Cluster* administered);
+                                                   Callers& callers, Cluster* administered);
   // Blocks until the calls being served have returned.
   virtual ~PeerServer() = default;
 };

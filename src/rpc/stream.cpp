@@ -1,14 +1,39 @@
 #include "rpc/stream.h"
 
-#include "security/secrets.h"
+#include "base/log.h"
+#include "rpc/frames.h"
 
 namespace covol::rpc {
 namespace {
 
-// What a frame costs in a message besides its bytes, at most.
-constexpr std::size_t kFrameOverheadBytes = 8;
+// What a frame costs besides its bytes, in a message or in memory, at most.
+constexpr std::size_t kFrameOverheadBytes = 64;
+
+std::size_t cost_of(const Bytes& frame) { return frame.size() + kFrameOverheadBytes; }
 
 }  // namespace
+
+void Stream::Backlog::push(Bytes frame) {
+  size_bytes_ += cost_of(frame);
+  frames_.push_back(std::move(frame));
+}
+
+Bytes Stream::Backlog::pop() {
+  Bytes frame = std::move(frames_.front());
+  frames_.pop_front();
+  size_bytes_ -= cost_of(frame);
+  return frame;
+}
+
+std::vector<Bytes> Stream::Backlog::pop_batch() {
+  const std::size_t before_bytes = size_bytes_;
+  std::vector<Bytes> batch;
+  batch.push_back(pop());
+  while (!empty() && before_bytes - size_bytes_ + cost_of(frames_.front()) <= kBatchBytes) {
+    batch.push_back(pop());
+  }
+  return batch;
+}
 
 // Closes the stream when the volume's side lets go of it.
 class Stream::Owner {
@@ -54,11 +79,15 @@ bool Stream::use(std::shared_ptr<Wire> wire) {
 }
 
 void Stream::begin() {
-  const std::scoped_lock lock(mutex_);
-  if (ended_) return;
-  may_write_ = true;
+  std::unique_lock lock(mutex_);
+  may_read_ = may_write_ = true;
   read_next();
-  write_next();
+  write_next(std::move(lock));
+}
+
+bool Stream::has_ended() {
+  const std::scoped_lock lock(mutex_);
+  return ended_;
 }
 
 void Stream::end() {
@@ -68,13 +97,13 @@ void Stream::end() {
 
 void Stream::close() {
   const std::scoped_lock lock(mutex_);
-  received_.clear();
+  received_ = {};
   end_locked();
 }
 
 void Stream::end_locked() {
   ended_ = true;
-  unsent_.clear();
+  unsent_ = {};
   if (wire_) std::exchange(wire_, nullptr)->cancel();
   wake_reader();
 }
@@ -84,52 +113,52 @@ void Stream::wake_reader() {
 }
 
 void Stream::send(Bytes frame) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (ended_) return;
-  unsent_.push_back(std::move(frame));
-  write_next();
-}
-
-void Stream::write_next() {
-  if (!may_write_ || unsent_.empty()) return;
-  peer::v1::Frames batch;
-  std::size_t batch_bytes = 0;
-  for (; !unsent_.empty(); unsent_.pop_front()) {
-    batch_bytes += unsent_.front().size() + kFrameOverheadBytes;
-    if (batch.frames_size() > 0 && batch_bytes > kBatchBytes) break;
-    batch.add_frames(std::string(text_of(unsent_.front())));
+  unsent_.push(std::move(frame));
+  if (unsent_.size_bytes() > kMaxUnsentBytes) {
+    log::warning("ending a stream to a node that has left {} MiB unread", kMaxUnsentBytes / kMiB);
+    end_locked();
   }
-  may_write_ = false;
-  // The handler keeps the wire alive.
-  wire_->write(batch, queue_.then([self = shared_from_this(), wire = wire_](bool ok) {
-    self->on_written(ok);
-  }));
+  write_next(std::move(lock));
 }
 
-// After a failed write, the read under way ends the stream, once it has delivered what is left.
+void Stream::write_next(std::unique_lock<std::mutex> lock) {
+  if (!may_write_ || unsent_.empty()) return;
+  may_write_ = false;
+  std::vector<Bytes> batch = unsent_.pop_batch();
+  const std::shared_ptr<Wire> wire = wire_;
+  // The handler keeps the wire alive.
+  void* tag = queue_.then([self = shared_from_this(), wire](bool ok) { self->on_written(ok); });
+  lock.unlock();
+  wire->write(pack_frames(std::move(batch)), tag);
+}
+
+// After a failed write, a read ends the stream, once it has delivered what is left.
 void Stream::on_written(bool ok) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   may_write_ = ok;
-  write_next();
+  write_next(std::move(lock));
 }
 
 void Stream::read_next() {
+  if (ended_ || !may_read_ || received_.size_bytes() >= kMaxUnreadBytes) return;
+  may_read_ = false;
   wire_->read(reading_, queue_.then([self = shared_from_this(), wire = wire_](bool ok) {
     self->on_read(ok);
   }));
 }
 
 void Stream::on_read(bool ok) {
+  std::optional<std::vector<Bytes>> frames = ok ? unpack_frames(reading_) : std::nullopt;
+  reading_.Clear();
   const std::scoped_lock lock(mutex_);
-  if (!ok || ended_) {
+  if (!frames || ended_) {
     end_locked();
     return;
   }
-  for (const std::string& frame : reading_.frames()) {
-    const ByteView bytes = bytes_of(frame);
-    received_.emplace_back(bytes.begin(), bytes.end());
-  }
-  reading_ = {};
+  for (Bytes& frame : *frames) received_.push(std::move(frame));
+  may_read_ = true;
   wake_reader();
   read_next();
 }
@@ -145,8 +174,8 @@ std::optional<Future<bool>> Stream::next_change(Loop& loop) {
 std::optional<Bytes> Stream::take_frame() {
   const std::scoped_lock lock(mutex_);
   if (received_.empty()) return std::nullopt;
-  Bytes frame = std::move(received_.front());
-  received_.pop_front();
+  Bytes frame = received_.pop();
+  read_next();
   return frame;
 }
 

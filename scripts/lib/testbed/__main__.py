@@ -109,6 +109,8 @@ def add_shape_options(parser: argparse.ArgumentParser) -> None:
         ("--spare-nodes", "hosts that are configured, but neither started nor joined"),
     ]:
         parser.add_argument(flag, type=int, metavar="N", help=meaning + " (%(default)s)")
+    parser.add_argument("--ordered-networks", action="store_true",
+                        help="prefer the first cluster network, instead of using all as equals")
     parser.add_argument("--size", type=size, dest="size_bytes", metavar="SIZE",
                         help="of each LUN (2G)")
     parser.add_argument("--sector", type=int, dest="sector_bytes", choices=(512, 4096),

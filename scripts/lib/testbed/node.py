@@ -57,11 +57,12 @@ class Node(Service):
         if self._options.chap == "mutual":
             portal.update(target_chap_user=TARGET_CHAP_USER,
                           target_chap_secret_file=self._target.target_chap_secret_file)
+        equals = len(self.endpoints) > 1 and not self._options.ordered_networks
         tables: list[tuple[str, str, Json]] = [
             ("node", "[node]", {"name": self.name, "state_dir": self.state_dir,
                                 "mount_root": self.mount_root,
                                 "log_level": self._options.log_level}),
-            ("cluster", "[cluster]", {"addresses": self.endpoints}),
+            ("cluster", "[cluster]", {"addresses": [self.endpoints] if equals else self.endpoints}),
             ("admin", "[admin]", {"socket": self.admin_socket}),
             ("iscsi", "[iscsi]", {"initiator_name": self.initiator_name}),
             *(("portal", "[[iscsi.portal]]", {"address": address, **portal})

@@ -23,6 +23,7 @@ class Options:
     size_bytes: int = 2 * GIB
     paths: int = 1
     networks: int = 1
+    ordered_networks: bool = False
     spare_luns: int = 0
     spare_nodes: int = 0
     sector_bytes: int = 512

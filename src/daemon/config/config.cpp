@@ -32,7 +32,7 @@ constexpr auto kSchema = std::to_array<Key>({
     {"node", "mount_root"},
     {"node", "log_level"},
     {"", "cluster", Type::kTable},
-    {"cluster", "addresses", Type::kTextList},
+    {"cluster", "addresses", Type::kRanking},
     {"", "admin", Type::kTable},
     {"admin", "socket"},
     {"admin", "group", Type::kTextOrNumber},
@@ -101,6 +101,7 @@ class Loader {
       store(address, value, parse_address(value.text, kClusterPort));
       if (std::ranges::count(addresses, address) != 0) report_repeat(value, address);
       addresses.push_back(std::move(address));
+      config_.cluster.tiers.push_back(value.rank);
     }
     if (addresses.empty()) {
       report(source.line,

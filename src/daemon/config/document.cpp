@@ -31,8 +31,11 @@ std::string expectation(const Key& key) {
       return fmt::format("text in quotes, as in {} = \"...\"", key.name);
     case Type::kTextOrNumber:
       return fmt::format("a whole number, or text in quotes, as in {} = \"...\"", key.name);
-    case Type::kTextList:
-      return fmt::format("a list of text in quotes, as in {} = [\"...\"]", key.name);
+    case Type::kRanking:
+      return fmt::format(
+          R"(a list of text in quotes, best first, as in {} = ["..."]; equals go in an inner )"
+          R"(list of one or more, as in [["...", "..."], "..."])",
+          key.name);
     case Type::kTable:
     case Type::kTableList:
       break;
@@ -97,9 +100,26 @@ class Reader {
 
   // False if the node has the wrong type.
   bool read_node(const Key& key, const toml::node& node, Table& table) {
-    if (key.type != Type::kTextList && key.type != Type::kTableList) {
-      return read_element(key, node, table);
+    if (key.type == Type::kRanking) return read_ranking(key, node, table);
+    if (key.type == Type::kTableList) return read_list(key, node, table);
+    return read_element(key, node, table);
+  }
+
+  bool read_ranking(const Key& key, const toml::node& node, Table& table) {
+    if (!node.is_array()) return false;
+    std::uint32_t rank = 0;
+    for (const toml::node& item : *node.as_array()) {
+      const std::size_t first = table.values.size();
+      const bool read =
+          item.is_array() ? read_list(key, item, table) : read_element(key, item, table);
+      if (!read || table.values.size() == first) return false;
+      for (Value& value : std::span(table.values).subspan(first)) value.rank = rank;
+      ++rank;
     }
+    return true;
+  }
+
+  bool read_list(const Key& key, const toml::node& node, Table& table) {
     const toml::array* list = node.as_array();
     return list != nullptr && std::all_of(list->begin(), list->end(), [&](const toml::node& item) {
              return read_element(key, item, table);

@@ -16,7 +16,7 @@ namespace covol::config {
 enum class Type : std::uint8_t {
   kText,
   kTextOrNumber,  // A whole number is read as its digits.
-  kTextList,
+  kRanking,       // A list of texts, in which an inner list holds several of one rank.
   kTable,
   kTableList,
 };
@@ -31,6 +31,7 @@ struct Value {
   std::string key;
   std::string text;
   std::uint32_t line = 0;
+  std::uint32_t rank = 0;  // In a ranking, from 0.
 };
 
 struct Table {

@@ -49,9 +49,9 @@ std::string why_unanswered(const grpc::Status& status) {
   const std::string& detail = status.error_message();
   if (status.error_code() == grpc::DEADLINE_EXCEEDED || mentions(detail, "timeout") ||
       mentions(detail, "timed out") || mentions(detail, "handshaker shutdown")) {
-    return "no answer in time";
+    return kNoAnswer;
   }
-  if (mentions(detail, "connection refused")) return "connection refused";
+  if (mentions(detail, "connection refused")) return kConnectionRefused;
   if (mentions(detail, "not in peer certificate")) return "another node answers there";
   if (mentions(detail, "ssl handshake failed") || mentions(detail, kForeignCertificate)) {
     return kForeignCertificate;

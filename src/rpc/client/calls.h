@@ -21,7 +21,10 @@ inline constexpr const char* kErrorCodeKey = "covol-error";
 inline constexpr const char* kForeignCertificate =
     "what answers there does not have this cluster's certificate";
 
-// A silent connection is given up after the sum of these.
+inline constexpr const char* kNoAnswer = "no answer in time";
+inline constexpr const char* kConnectionRefused = "connection refused";
+
+// A silent connection is given up after the sum of these. Between nodes, pulses notice it sooner.
 inline constexpr int kPingIntervalMs = 2'000;
 inline constexpr int kPingTimeoutMs = 7'000;
 

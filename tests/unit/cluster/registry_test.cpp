@@ -132,9 +132,14 @@ TEST_CASE("a stored registry reads back whole, and any damage to it is noticed")
 }
 
 TEST_CASE("a registry in a later format is refused by its version") {
-  const Result<Registry> read = decode_registry(seal({"COVOLREG", 2}, registry_of(1)));
+  const Result<Registry> read = decode_registry(seal({"COVOLREG", 3}, registry_of(1)));
   CHECK(read.is(Errc::kUnsupported));
-  CHECK(contains(outcome(read), "format version 2"));
+  CHECK(contains(outcome(read), "format version 3"));
+}
+
+TEST_CASE("a registry in the first format, whose addresses have no tiers, is still read") {
+  const Registry registry = registry_of(2);
+  CHECK(value_of(decode_registry(seal({"COVOLREG", 1}, registry))) == registry);
 }
 
 TEST_CASE("a registry cannot make a node mount outside its mount root") {

@@ -213,6 +213,25 @@ TEST_CASE_METHOD(Folder, "a fault is reported with its line and its remedy") {
   CHECK(!contains(error, "\n"));
 }
 
+TEST_CASE_METHOD(Folder, "cluster addresses are in order, with equals in an inner list") {
+  const auto with = [&](std::string_view list) {
+    return load(replaced(kLeast, R"(["10.0.0.1"])", list));
+  };
+  using Tiers = std::vector<std::uint32_t>;
+  CHECK(value_of(with("['a', 'b', 'c']")).cluster.tiers == Tiers{0, 1, 2});
+  CHECK(value_of(with("[['a', 'b', 'c']]")).cluster.tiers == Tiers{0, 0, 0});
+  const Config mixed = value_of(with("['a', ['b', 'c:1'], ['d']]"));
+  CHECK(mixed.cluster.tiers == Tiers{0, 1, 1, 2});
+  CHECK(mixed.cluster.addresses == std::vector<std::string>{"a:7440", "b:7440", "c:1", "d:7440"});
+
+  for (const char* list : {"[[]]", "['a', []]", "[[['a']]]", "[['a', 1]]", "[{a = 'b'}]"}) {
+    CAPTURE(list);
+    CHECK(contains(outcome(with(list)), ":2: addresses must be a list"));
+  }
+  CHECK(contains(outcome(with("[['a', 'b'],\n'a']")), ":3: addresses: a:7440 is given twice"));
+  CHECK(contains(outcome(with("[['a', '0.0.0.0']]")), "is a wildcard"));
+}
+
 TEST_CASE_METHOD(Folder, "what is required is asked for") {
   CHECK(contains(outcome(load("")), "no cluster address"));
   CHECK(contains(outcome(load("[cluster]\naddresses = 'a'")), ":2: addresses must be a list"));

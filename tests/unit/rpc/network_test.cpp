@@ -1,83 +1,13 @@
 #include <grpcpp/generic/generic_stub.h>
 
-#include <atomic>
-
+#include "covol/peer/v1/peer.pb.h"
 #include "rpc/client/calls.h"
-#include "rpc/grpc_network.h"
-#include "security/secrets.h"
-#include "unit/rpc/loopback.h"
+#include "rpc/frames.h"
+#include "rpc/stream.h"
+#include "unit/rpc/echo_node.h"
 
 namespace covol::test {
 namespace {
-
-const Uuid kVolume = Uuid::from_words(1, 2);
-const Bytes kHangUp(3, std::byte{0xff});
-
-// A node whose one volume sends every frame back, and closes the channel at kHangUp.
-class EchoNode final : PeerHandler {
- public:
-  EchoNode(const Authority& authority, NodeEntry node) : entry(std::move(node)) {
-    const Credentials credentials = value_of(issue_node_credentials(authority, entry.identity));
-    REQUIRE_OK(network->open(credentials, entry.profile.addresses, *this));
-  }
-  EchoNode(const Authority& authority, std::uint16_t id)
-      : EchoNode(authority,
-                 {NodeId{id}, random_uuid(), {fmt::format("node{}", id), {unused_address()}, ""}}) {
-  }
-  ~EchoNode() override {
-    network->stop_serving();
-    thread.join();
-  }
-
-  const NodeEntry entry;
-  LoopThread thread;
-  std::unique_ptr<rpc::GrpcNetwork> network = rpc::GrpcNetwork::make(thread);
-  std::atomic<int> requests = 0;
-  std::atomic<int> channels_ended = 0;
-  Uuid last_caller;
-
- private:
-  Task<Status> accept(Uuid caller, Uuid volume, Lane, IncomingChannel incoming) override {
-    ++requests;
-    last_caller = caller;
-    if (volume != kVolume) co_return Error{Errc::kNotFound, "no such volume"};
-    const std::unique_ptr<Channel> channel = incoming(thread.loop());
-    while (true) {
-      std::optional<Bytes> frame = co_await channel->receive();
-      if (!frame || *frame == kHangUp) break;
-      channel->send(std::move(*frame));
-    }
-    ++channels_ended;
-    channels_ended.notify_all();
-    co_return Status{};
-  }
-
-  Task<Result<Candidacy>> nominate(Uuid, Uuid volume) override {
-    ++requests;
-    co_return Candidacy{entry.id, volume == kVolume, false, 7};
-  }
-
-  Error refuse() {
-    ++requests;
-    return {Errc::kConflict, "not today"};
-  }
-  Task<Result<std::optional<Registry>>> exchange(Uuid, Registry) override { co_return refuse(); }
-  Task<Status> commit(Uuid, Registry) override { co_return refuse(); }
-  Task<Result<NodeReport>> report(Uuid) override { co_return refuse(); }
-  Task<Result<std::vector<ClusterEvent>>> events(Uuid, EventMarks) override { co_return refuse(); }
-  Task<Result<Acceptance>> admit(Petition) override { co_return refuse(); }
-};
-
-Task<std::vector<Bytes>> send_and_receive(Channel& channel, std::vector<Bytes> frames) {
-  for (const Bytes& frame : frames) channel.send(frame);
-  std::vector<Bytes> replies;
-  while (replies.size() < frames.size()) {
-    std::optional<Bytes> reply = co_await channel.receive();
-    if (!reply) break;
-    replies.push_back(std::move(*reply));
-  }
-  co_return replies;
-}
 
 struct Pair {
   Pair() { caller.network->set_nodes({callee->entry}); }
@@ -163,13 +93,64 @@ TEST_CASE_METHOD(Pair,
   callee.reset();
   CHECK_FALSE(works(*channel));
   CHECK_FALSE(works(*dial()));
-  CHECK(contains(outcome(nominate()), "cannot reach node node1"));
+  const auto report = run_on(caller.thread, caller.network->report(NodeId{1}, kPatience / 2));
+  CHECK(contains(outcome(report), "cannot reach node node1"));
+  CHECK(contains(outcome(report), "connection refused"));
 
   callee.emplace(authority, entry);
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  while (!works(*dial())) {
-    REQUIRE(std::chrono::steady_clock::now() < deadline);
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  CHECK(works(*dial()));
+}
+
+TEST_CASE_METHOD(Pair, "a node counts as refusing from when it stops until it is back") {
+  const NodeEntry entry = callee->entry;
+  for (int round = 0; round < 3; ++round) {
+    CHECK(value_of(nominate()).volumes_owned == 7);
+    callee.reset();
+    const Candidacy gone = value_of(nominate());
+    CHECK((gone.refused && gone.node == NodeId{1} && !gone.eligible));
+    callee.emplace(authority, entry);
+  }
+}
+
+TEST_CASE_METHOD(Pair, "a reader that falls behind holds its sender back, and loses nothing") {
+  const std::unique_ptr<Channel> channel = dial();
+  channel->send(kStall);
+  std::vector<Bytes> frames(8 * rpc::kMaxUnreadBytes / kMiB, Bytes(kMiB, std::byte{1}));
+  for (const Bytes& frame : frames) channel->send(frame);
+  CHECK(works(*dial()));
+  callee->resume();
+  frames.insert(frames.begin(), kStall);
+  const bool same = echo(*channel, std::vector<Bytes>(frames.size())) == frames;
+  CHECK(same);
+}
+
+TEST_CASE_METHOD(Pair, "a channel whose other end reads nothing ends before it fills the memory") {
+  const std::unique_ptr<Channel> channel = dial();
+  channel->send(kStall);
+  const std::unique_ptr<Channel> other = dial();
+  const Bytes frame(kMiB);
+  for (std::size_t sent = 0; sent < 2 * rpc::kMaxUnsentBytes; sent += frame.size()) {
+    channel->send(frame);
+    // Sharing the connection, this keeps the sender from outrunning a wire that would take it all.
+    REQUIRE(echo(*other, {frame}).size() == 1);
+  }
+  callee->resume();
+  CHECK_FALSE(works(*channel));
+}
+
+TEST_CASE("frames are packed as peer.proto says, and malformed messages are refused") {
+  const std::vector<Bytes> frames{{}, Bytes(127, std::byte{1}), Bytes(kMiB), Bytes(128)};
+  peer::v1::Frames expected;
+  for (const Bytes& frame : frames) expected.add_frames(std::string(text_of(frame)));
+  grpc::Slice packed;
+  REQUIRE(rpc::pack_frames(frames).DumpToSingleSlice(&packed).ok());
+  const bool same = std::string(packed.begin(), packed.end()) == expected.SerializeAsString();
+  CHECK(same);
+
+  for (const char* bad : {"\x0a", "\x0a\x03xy", "\x12\x01x", "\x0a\xff\xff\xff\xff\x0f"}) {
+    const grpc::Slice slice{std::string(bad)};
+    grpc::ByteBuffer message(&slice, 1);
+    CHECK_FALSE(rpc::unpack_frames(message).has_value());
   }
 }
 
@@ -223,7 +204,7 @@ TEST_CASE_METHOD(Pair, "a joiner sends its secret only to the cluster that its t
 
 TEST_CASE_METHOD(Pair, "without a certificate, only Join can be called") {
   for (const char* method : {"/covol.peer.v1.Peer/OpenChannel", "/covol.peer.v1.Peer/Nominate",
-                             "/covol.peer.v1.Peer/ExchangeRegistry",
+                             "/covol.peer.v1.Peer/Pulse", "/covol.peer.v1.Peer/ExchangeRegistry",
                              "/covol.peer.v1.Peer/CommitRegistry", "/covol.peer.v1.Peer/GetReport",
                              "/covol.admin.v1.Admin/GetStatus", "/grpc.health.v1.Health/Check",
                              "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"}) {

@@ -1,0 +1,18 @@
+// The message Frames of peer.proto, written and read by hand: the generated code would copy each
+// frame twice more. Only for the .cpp files of `rpc`.
+#pragma once
+
+#include <grpcpp/support/byte_buffer.h>
+
+#include <optional>
+#include <vector>
+
+#include "base/types.h"
+
+namespace covol::rpc {
+
+grpc::ByteBuffer pack_frames(std::vector<Bytes> frames);
+// Nothing if the message is malformed.
+std::optional<std::vector<Bytes>> unpack_frames(grpc::ByteBuffer& message);
+
+}  // namespace covol::rpc
