@@ -143,9 +143,7 @@ Result<std::string> to_json(const google::protobuf::Message& reply) {
   return json;
 }
 
-std::string render(const google::protobuf::Timestamp& time) {
-  return to_the_second(time) + " UTC";
-}
+std::string render(const google::protobuf::Timestamp& time) { return to_the_second(time) + " UTC"; }
 
 std::string render(const pb::GetStatusResponse& reply) {
   const std::string self = printable(fmt::format("{} (covold {})", reply.node(), reply.version()));
@@ -173,13 +171,14 @@ std::string render(const pb::ListEventsResponse& reply) {
   constexpr int kNanosPerMilli = 1'000'000;
   Table table({"TIME (UTC)", "VOLUME", "NODE", "EVENT", "REPORTER", "REASON"});
   for (const pb::Event& event : reply.events()) {
-    table.add(
-        {fmt::format("{}.{:03}", to_the_second(event.time()), event.time().nanos() / kNanosPerMilli),
-         event.volume(), event.node(), summary_of(event), event.reporter(), event.reason()});
+    table.add({fmt::format("{}.{:03}", to_the_second(event.time()),
+                           event.time().nanos() / kNanosPerMilli),
+               event.volume(), event.node(), summary_of(event), event.reporter(), event.reason()});
   }
   std::string text = reply.events().empty() ? "No events.\n" : table.render();
   if (reply.omitted() != 0) {
-    text += fmt::format("\nOlder events left out: {}. Raise --limit to see them.\n", reply.omitted());
+    text +=
+        fmt::format("\nOlder events left out: {}. Raise --limit to see them.\n", reply.omitted());
   }
   std::vector<std::string> problems;
   for (const std::string& node : reply.silent_nodes()) {
@@ -277,7 +276,8 @@ std::string render(const pb::ListVolumesResponse& reply) { return volume_table(r
 
 std::string render(const pb::GetVolumeStatesResponse& reply) {
   if (reply.states().empty()) return volume_table({});
-  Table table({"VOLUME", "NODE", "MODE", "SINCE (UTC)", "OWNER", "PATHS", "READ LATENCY", "REASONS"});
+  Table table(
+      {"VOLUME", "NODE", "MODE", "SINCE (UTC)", "OWNER", "PATHS", "READ LATENCY", "REASONS"});
   for (const pb::VolumeState& state : reply.states()) {
     table.add({state.volume(), state.node(), name_of(state.mode()),
                state.has_since() ? to_the_second(state.since()) : "", state.owner(),

@@ -80,10 +80,11 @@ Task<Status> HostedVolume::stop(Duration patience) {
   co_return Status{};
 }
 
-Task<> HostedVolume::configure(Duration dead_after, std::string redirection) {
+Task<> HostedVolume::configure(VolumeConfig config) {
   if (stopping_.is_set()) co_return;
-  volume_->set_dead_after(dead_after);
-  volume_->set_redirection(std::move(redirection));
+  volume_->set_dead_after(config.dead_after);
+  volume_->set_barrier_wait(config.barrier_wait);
+  volume_->set_redirection(std::move(config.redirection));
 }
 
 Task<Status> HostedVolume::move_to(NodeId successor) {

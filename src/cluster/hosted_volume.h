@@ -26,8 +26,8 @@ class HostedVolume final : private Peers {
   // Detaches the mount, stops the volume, then stops the mount.
   Task<Status> stop(Duration patience);
 
-  // See Volume::set_dead_after() and set_redirection().
-  Task<> configure(Duration dead_after, std::string redirection);
+  // Applies those of the settings that can change while the volume runs.
+  Task<> configure(VolumeConfig config);
   Task<Status> move_to(NodeId successor);
 
   Task<> accept(NodeId from, Lane lane, IncomingChannel channel);

@@ -12,21 +12,21 @@
 namespace covol {
 namespace {
 
+constexpr std::string_view kBarrierWaitKey = "barrier_wait";
 constexpr std::string_view kDeadAfterKey = "dead_after";
 constexpr std::string_view kRedirectKey = "redirect";
 
 // A lease must run out, with room to spare, before its holder can be taken for dead.
 constexpr Duration kShortestDeadAfter = std::chrono::seconds(3);
-constexpr Duration kLongestDeadAfter = std::chrono::minutes(10);
+constexpr Duration kLongestTime = std::chrono::minutes(10);
 
-Result<std::string> check_dead_after(std::string_view text) {
+Result<std::string> check_time(std::string_view text, Duration shortest) {
   const Result<Duration> duration = parse_duration(text);
   if (!duration.ok()) return duration.error();
-  if (*duration < kShortestDeadAfter || *duration > kLongestDeadAfter) {
+  if (*duration < shortest || *duration > kLongestTime) {
     return Error{Errc::kInvalidArgument,
                  fmt::format("{} is out of range: give from {} to {}", format_duration(*duration),
-                             format_duration(kShortestDeadAfter),
-                             format_duration(kLongestDeadAfter))};
+                             format_duration(shortest), format_duration(kLongestTime))};
   }
   return format_duration(*duration);
 }
@@ -39,8 +39,10 @@ struct Rule {
 };
 
 constexpr std::array kClusterRules = {
+    Rule{kBarrierWaitKey, "0s", "how long the array may go on with a write after a LUN RESET",
+         [](std::string_view text) { return check_time(text, Duration::zero()); }},
     Rule{kDeadAfterKey, "4s", "how long a node may be silent before it is evicted",
-         check_dead_after},
+         [](std::string_view text) { return check_time(text, kShortestDeadAfter); }},
 };
 
 Result<Rule> rule_for(std::string_view key) {
@@ -93,6 +95,10 @@ Result<SettingReport> cluster_setting(const Registry& registry, std::string_view
 
 Duration dead_after(const Registry& registry) {
   return *parse_duration(cluster_setting(registry, kDeadAfterKey)->value);
+}
+
+Duration barrier_wait(const Registry& registry) {
+  return *parse_duration(cluster_setting(registry, kBarrierWaitKey)->value);
 }
 
 bool is_redirected(const VolumeEntry& volume) {

@@ -24,6 +24,7 @@ struct SettingReport {
 std::vector<SettingReport> cluster_settings(const Registry& registry);
 Result<SettingReport> cluster_setting(const Registry& registry, std::string_view key);
 Duration dead_after(const Registry& registry);
+Duration barrier_wait(const Registry& registry);
 bool is_redirected(const VolumeEntry& volume);
 
 // Changes, like those of registry.h.

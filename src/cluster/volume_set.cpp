@@ -38,12 +38,14 @@ void VolumeSet::follow(const Registry& registry) {
 
   for (const VolumeEntry& entry : registry.volumes) {
     if (stopping_ || entry.creator) continue;
-    std::string redirection = is_redirected(entry) ? kAdministratorAsked : "";
+    VolumeConfig config{registry.cluster, entry.id, entry.name, entry.lun_id, self_};
+    config.dead_after = dead_after(registry);
+    config.barrier_wait = barrier_wait(registry);
+    config.redirection = is_redirected(entry) ? kAdministratorAsked : "";
     if (const Result<HostedVolume*> hosted = find(entry.id); hosted.ok()) {
-      (*hosted)->inbox().submit((*hosted)->configure(dead_after(registry), std::move(redirection)));
+      (*hosted)->inbox().submit((*hosted)->configure(std::move(config)));
     } else {
-      start({registry.cluster, entry.id, entry.name, entry.lun_id, self_, dead_after(registry),
-             std::move(redirection)});
+      start(std::move(config));
     }
   }
 }

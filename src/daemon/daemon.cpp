@@ -72,7 +72,7 @@ class Daemon {
  private:
   Host make_host(const Config& config) {
     Host host{.profile = {config.node.name, config.cluster.addresses, config.iscsi.initiator_name,
- config.cluster.tiers},
+                          config.cluster.tiers},
               .cluster_thread = cluster_thread_,
               .network = *network_,
               .luns = *luns_,

@@ -82,8 +82,8 @@ class Transport final : public GrpcNetwork {
 
   Status open(const Credentials& credentials, const std::vector<std::string>& addresses,
               PeerHandler& handler) override {
-    auto started =
-        PeerServer::start(credentials, addresses, thread_.inbox(), handler, callers_, administered_);
+    auto started = PeerServer::start(credentials, addresses, thread_.inbox(), handler, callers_,
+                                     administered_);
     if (!started.ok()) return started.error();
     server_ = std::move(*started);
     tls_ = mutual_tls(credentials);

@@ -45,8 +45,8 @@ class Line {
   [[nodiscard]] const Health& health() const { return health_; }
   [[nodiscard]] bool is_up() const { return health_.is_up(); }
 
-  // While it is down: has it try again soon, unless it has begun to at or after `since`, or is still
-  // waiting for an answer.
+  // While it is down: has it try again soon, unless it has begun to at or after `since`, or is
+  // still waiting for an answer.
   void hurry(TimePoint since);
   // While it is down: has it try again soon in any case.
   void insist();

@@ -218,7 +218,7 @@ class PeerService final : public pb::Peer::WithRawMethod_OpenChannel<
                             {request->name(),
                              {request->addresses().begin(), request->addresses().end()},
                              request->initiator_name(),
- {request->tiers().begin(), request->tiers().end()}}};
+                             {request->tiers().begin(), request->tiers().end()}}};
     const Result<Acceptance> acceptance = run(handler_.admit(petition));
     if (!acceptance.ok()) return fail(*context, acceptance.error());
     response->set_registry(to_text(encode_registry(acceptance->registry)));
@@ -264,7 +264,8 @@ std::shared_ptr<grpc::ServerCredentials> server_tls(const Credentials& credentia
 class GrpcPeerServer final : public PeerServer {
  public:
   GrpcPeerServer(Inbox& inbox, PeerHandler& handler, Callers& callers, Cluster* administered)
-      : callers_(callers), peers_(inbox, handler, callers),
+      : callers_(callers),
+        peers_(inbox, handler, callers),
         admin_(administered != nullptr ? make_admin_service(*administered) : nullptr) {}
 
   ~GrpcPeerServer() override {

@@ -36,7 +36,8 @@ void advise(Validation& validation) {
   if (validation.lun.vendor == kLioVendor) {
     advice.emplace_back(
         "Use a fileio backstore without aio. With a block backstore, a slow write of a host that "
-        "has lost its connection can land after the barrier.");
+        "has lost its connection can land after the barrier; there, set the cluster's barrier_wait "
+        "to the longest time that a write can take.");
     advice.emplace_back(
         "Set nopin_timeout=3 and nopin_response_timeout=3 for each initiator, or a frozen host can "
         "hold up a barrier for 45 s.");
@@ -45,8 +46,7 @@ void advise(Validation& validation) {
     advice.emplace_back(
         "Set nop_interval=1 and nop_count=2 on the target, or a frozen host can hold up a barrier "
         "until its connection closes.");
-    advice.emplace_back(
-        "For fast writes, set InitialR2T=No on the target.");
+    advice.emplace_back("For fast writes, set InitialR2T=No on the target.");
   }
   if (validation.lun.vendor == kLioVendor || validation.lun.vendor == kTgtVendor) {
     advice.emplace_back(

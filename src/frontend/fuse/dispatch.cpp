@@ -194,7 +194,7 @@ void Operations::add_file_handlers(fuse_lowlevel_ops& table) {
   };
   table.fsync = [](fuse_req_t request, fuse_ino_t, int data_only, fuse_file_info* file) {
     spawn_on<&Operations::sync>(handle_of(file), request, HandleId{file->fh},
-                             data_only != 0 ? SyncScope::kData : SyncScope::kDataAndTimes);
+                                data_only != 0 ? SyncScope::kData : SyncScope::kDataAndTimes);
   };
   table.release = [](fuse_req_t request, fuse_ino_t, fuse_file_info* file) {
     owner_of(request).client_.close(HandleId{file->fh});

@@ -27,7 +27,11 @@ bool owner_may_open(const Attributes& file, std::uint32_t uid, int flags) {
 }  // namespace
 
 Operations::Operations(Loop& loop, Client& client, std::string volume_name)
-    : loop_(loop), client_(client), volume_name_(std::move(volume_name)), interrupts_(loop), gate_(loop) {}
+    : loop_(loop),
+      client_(client),
+      volume_name_(std::move(volume_name)),
+      interrupts_(loop),
+      gate_(loop) {}
 
 Task<> Operations::drain() {
   co_await gate_.drain();

@@ -14,7 +14,9 @@ namespace covol::test {
 class Cable {
  public:
   explicit Cable(const std::string& far_end, std::string near_end = unused_address())
-      : address(std::move(near_end)), far_end_(name_of(far_end)), listener_(::socket(AF_INET, SOCK_STREAM, 0)) {
+      : address(std::move(near_end)),
+        far_end_(name_of(far_end)),
+        listener_(::socket(AF_INET, SOCK_STREAM, 0)) {
     const sockaddr_in name = name_of(address);
     REQUIRE(::bind(listener_.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) == 0);
     REQUIRE(::listen(listener_.get(), SOMAXCONN) == 0);
