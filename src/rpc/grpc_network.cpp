@@ -150,9 +150,9 @@ class Transport final : public GrpcNetwork {
                                                  Duration limit) override {
     pb::GetEventsRequest request;
     request.set_marks(std::string(text_of(encode(ours))));
+    const Reply reply = co_await call(node, "GetEvents", request, limit);
     pb::GetEventsResponse response;
-    const Status called = co_await call_node(node, "GetEvents", request, response, limit);
-    if (!called.ok()) co_return called.error();
+    if (const Status parsed = parse(reply, response); !parsed.ok()) co_return parsed.error();
     auto decoded = decode<std::vector<ClusterEvent>>(bytes_of(response.events()));
     if (!decoded) co_return Error{Errc::kProtocol, "the node's events are damaged"};
     co_return std::move(*decoded);

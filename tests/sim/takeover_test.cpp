@@ -153,7 +153,7 @@ TEST_CASE("a change of the array's ports moves and redirects nobody") {
 TEST_CASE("a node that is cut off is not evicted for a file that was deleted") {
   SimCluster cluster(1);
   cluster.boot();
-  const OpenFile file = create_file(cluster, 2, "disk");
+  create_file(cluster, 2, "disk");
   cluster.network().break_streams(NodeId{2});  // It forgets the name, so need not be told.
   cluster.loop().run_for(2s);
   cluster.network().set_cut(NodeId{2}, true);
