@@ -21,9 +21,7 @@ Coordinator::Coordinator(const Surroundings& node, Term& term, Catalog& catalog,
   if (Member* deposed = victory.deposed ? state_.members.find(*victory.deposed) : nullptr) {
     deposed->watch = victory.watch;
     if (victory.grounds == Grounds::kHolderRefuses) deposed->refused_at = victory.watch.slot;
-    if (victory.grounds == Grounds::kHolderSilent && !victory.answered) {
-      deposed->last_heard = victory.watch.unchanged_since;
-    }
+    if (!victory.answered) deposed->last_heard = victory.watch.unchanged_since;
   }
 }
 

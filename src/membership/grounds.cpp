@@ -51,6 +51,7 @@ Grounds grounds_against(const HolderView& holder, const std::vector<Candidacy>& 
   if (said.refused && holder.silent_for >= kRefusingFor) return Grounds::kHolderRefuses;
   if (holder.silent_for >= dead_after) return Grounds::kHolderSilent;
 
+  if (holder.silent_for >= kSuspectAfter) return Grounds::kNone;  // It is dying, not cut off.
   const auto cut_off = std::ranges::count_if(answers, &Candidacy::cut_off);
   const bool outnumbered = holder.slot.followers > 0 && cut_off > holder.slot.followers;
   return holder.unreachable && !answered && outnumbered ? Grounds::kHolderOutnumbered

@@ -162,8 +162,8 @@ TEST_CASE("a silent target holds up neither unregistering, stopping nor a probe"
   for (std::uint64_t n = 0; n < 100; ++n) rig.spawn(node.write(offset_of_block(n), kData));
   rig.spawn(node.lun.flush());
   rig.spawn(node.lun.flush());
-  rig.spawn(node.lun.barrier());
   rig.spawn(node.lun.reserve(node.lun.generation()));
+  rig.spawn(node.lun.barrier());
   if (GENERATE(false, true)) rig.loop.run(node.lun.unregister());
   rig.loop.run(node.lun.stop());
   for (const auto& outcome : rig.outcomes) CHECK(outcome.value_or(Status{}).is(Errc::kStopped));
