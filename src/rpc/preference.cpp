@@ -1,8 +1,14 @@
 #include "rpc/preference.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace covol::rpc {
+namespace {
+
+constexpr int kForgivenIntervals = 1;
+
+}  // namespace
 
 void Health::connect(TimePoint now, bool with_node) {
   up_ = true;
@@ -14,10 +20,11 @@ void Health::connect(TimePoint now, bool with_node) {
 }
 
 bool Health::answer(TimePoint now) {
-  if (missed_ > 0) {
-    missed_ = 0;
-    prompt_since_ = now;
+  if (const int missed = std::exchange(missed_, 0); missed > 0) {
+    // Streams that avoided it meanwhile must come back, even if a busy host is often late.
+    if (steady_ || (!trusted_ && missed > kForgivenIntervals)) prompt_since_ = now;
     steady_ = false;
+    return false;
   }
   if (steady_ || now - prompt_since_ < probation_) return false;
   steady_ = trusted_ = true;

@@ -24,7 +24,7 @@ class Health {
   // `with_node`: the node itself has only just been reached, so its absence says nothing against
   // this network.
   void connect(TimePoint now, bool with_node);
-  // True when the answers have just been prompt for a whole probation.
+  // True when streams should move to it: a probation after it connected, or was late.
   bool answer(TimePoint now);
   // An interval has passed without the answer. True when it is time to give up.
   bool miss() { return ++missed_ >= kSilentIntervals; }

@@ -36,7 +36,10 @@ Reply Reply::unanswered(std::string why) {
 struct UnaryCall::Exchange {
   [[nodiscard]] Reply reply() const {
     Reply reply{outcome_of(status, context), text_in(response)};
-    reply.broken = !reply.outcome.answered && status.error_code() == grpc::UNAVAILABLE;
+    // A server that is shutting down cancels its calls.
+    const grpc::StatusCode code = status.error_code();
+    reply.broken =
+        !reply.outcome.answered && (code == grpc::UNAVAILABLE || code == grpc::CANCELLED);
     reply.refused = reply.broken && reply.why() == kConnectionRefused;
     return reply;
   }

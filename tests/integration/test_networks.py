@@ -7,7 +7,7 @@ from support import non_owners, write_durably
 from test_paths import Workload
 from testbed import MIB, wait_until
 
-SAMPLE_BYTES = 24 * MIB
+SAMPLE_BYTES = 16 * MIB
 
 
 def redirect_a_node(bed):

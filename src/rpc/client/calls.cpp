@@ -57,7 +57,9 @@ std::string why_unanswered(const grpc::Status& status) {
     return kForeignCertificate;
   }
   if (mentions(detail, "dns resolution failed")) return "the host name is unknown";
-  if (mentions(detail, "socket closed")) return "the connection was closed";
+  if (status.error_code() == grpc::CANCELLED || mentions(detail, "socket closed")) {
+    return "the connection was closed";
+  }
   // gRPC nests its messages, and the innermost says most.
   const std::size_t last = detail.rfind(": ");
   return printable(last == std::string::npos ? detail : detail.substr(last + 2));

@@ -51,15 +51,29 @@ TEST_CASE_METHOD(Watched, "a network is given up only after unbroken silence") {
   CHECK(health.miss());
 }
 
-TEST_CASE_METHOD(Watched, "a late answer starts the probation again, and its end is told once") {
+TEST_CASE_METHOD(Watched, "a lapse starts the probation again, and its end is told once") {
   health.connect(now, false);
   now += kShortestProbation - 1s;
+  health.miss();
   health.miss();
   CHECK_FALSE(health.answer(now));
   CHECK(health.grade() == Grade::kOnProbation);
   CHECK(serve_probation() == kShortestProbation);
   CHECK(health.grade() == Grade::kTrusted);
   CHECK_FALSE(health.answer(now + 1h));
+}
+
+TEST_CASE_METHOD(Watched, "a busy node's late answers do not keep streams away for good") {
+  const bool trusted = GENERATE(true, false);
+  health.connect(now, trusted);
+  if (trusted) serve_probation();
+  for (Duration busy{}; busy < kShortestProbation; busy += 1s) {
+    health.miss();
+    if (trusted) health.miss();
+    CHECK_FALSE(health.answer(now));
+    now += 1s;
+  }
+  CHECK(health.answer(now));
 }
 
 TEST_CASE_METHOD(Watched, "a network that keeps failing waits longer each time, until it lasts") {
