@@ -1,30 +1,32 @@
 #include "faults/faults.h"
 
+#include <algorithm>
+
 namespace covol::test {
 
 using namespace std::chrono_literals;
 
 std::span<const Faults::Kind> Faults::all_kinds() {
   static constexpr std::array kKinds = {
-      Kind{"kill", &Faults::kill, {}},
+      Kind{"kill", &Faults::kill, {}, 3},
       Kind{"stop", &Faults::stop, 2s},
-      Kind{"freeze", &Faults::freeze, 1200ms},
+      Kind{"freeze", &Faults::freeze, 1200ms, 2},
       Kind{"redirect files", &Faults::redirect_files, 4s},
       Kind{"move", &Faults::move, 1s},
       Kind{"break streams", &Faults::break_streams, 1s},
       Kind{"strand frames", &Faults::strand_frames, 1s},
-      Kind{"partition", &Faults::partition, 1200ms},
+      Kind{"partition", &Faults::partition, 1200ms, 2},
       Kind{"lose one path", &Faults::lose_one_path, 8s},
       Kind{"lose all paths", &Faults::lose_all_paths, 8s},
-      Kind{"redirect blocks", &Faults::redirect_blocks, {}},
+      Kind{"redirect blocks", &Faults::redirect_blocks, {}, 3},
       Kind{"drop sessions", &Faults::drop_sessions, 1s},
       Kind{"hold commands", &Faults::hold_commands, 1s},
       Kind{"stall registering", &Faults::stall_registering, {}},
-      Kind{"slow writes", &Faults::slow_writes, 1s},
+      Kind{"slow writes", &Faults::slow_writes, 1s, 2},
       Kind{"slow resets", &Faults::slow_resets, {}},
-      Kind{"stall the array", &Faults::stall_array, 8s},
+      Kind{"stall the array", &Faults::stall_array, 8s, 10},
       Kind{"restart the target", &Faults::restart_target, 8s},
-      Kind{"cut the power", &Faults::cut_power, {}},
+      Kind{"cut the power", &Faults::cut_power, {}, 3},
   };
   return kKinds;
 }
@@ -41,7 +43,7 @@ Faults::Faults(SimCluster& cluster, Load& load, Witness& witness, bool gentle)
   // A few kinds meet each other far more often than all of them would.
   while (kinds_.size() < 2) {
     for (const Kind& kind : all_kinds()) {
-      if (gentle ? kind.gentle_limit > 0s : dice_.one_in(3)) kinds_.push_back(kind);
+      if (gentle ? kind.gentle_limit > 0s : dice_.one_in(kind.rarity)) kinds_.push_back(kind);
     }
   }
   for (std::size_t node = 0; node < cluster.size(); ++node) adopt(node);
@@ -76,19 +78,52 @@ std::size_t Faults::other_than(std::size_t node) {
 
 void Faults::strike() {
   load_.hurry();
-  active_.spawn(strike_after(dice_.between(0s, dice_.one_in(2) ? 300us : 3ms), pick_victim()));
+  const std::size_t node = pick_victim();
+  load_.drop_in(node, node, true);
+  const Duration delay = dice_.between(0s, dice_.one_in(2) ? 300us : 3ms);
+  active_.spawn(strike_after(delay, node, kinds_[dice_.below(kinds_.size())]));
 }
 
 void Faults::follow_up(std::size_t node) {
   if (gentle_) return;
   load_.hurry();
-  active_.spawn(strike_after(dice_.between(1us, dice_.one_in(2) ? 2ms : 100ms), node));
+  const Duration delay = dice_.between(1us, dice_.one_in(2) ? 2ms : 100ms);
+  active_.spawn(strike_after(delay, node, kinds_[dice_.below(kinds_.size())]));
 }
 
-Task<> Faults::strike_after(Duration delay, std::size_t node) {
+void Faults::follow_up_with(std::size_t node, std::initializer_list<Fault> choices) {
+  if (gentle_) return;
+  const Fault fault = choices.begin()[dice_.below(choices.size())];
+  const Kind kind = *std::ranges::find(all_kinds(), fault, &Kind::fault);
+  active_.spawn(strike_after(dice_.between(1us, 500us), node, kind));
+}
+
+// Forwarded I/O has two nodes and a network to go wrong.
+Task<> Faults::harass_redirected(std::size_t node, Duration time) {
+  for (const TimePoint end = dice_.now() + time; dice_.now() < end && !healed_.is_set();) {
+    co_await last(std::min(dice_.between(500ms, 4s), end - dice_.now()));
+    load_.drop_in(node, node, true);
+    load_.hurry();
+    if (dice_.one_in(3)) {
+      follow_up_with(cluster_.coordinator().value_or(node),
+                     {&Faults::drop_sessions, &Faults::hold_commands, &Faults::move,
+                      &Faults::freeze, &Faults::kill, &Faults::cut_power});
+    } else {
+      follow_up_with(node, {&Faults::strand_frames, &Faults::slow_writes, &Faults::slow_writes,
+                            &Faults::partition});
+    }
+  }
+}
+
+// As when a guest is started elsewhere, because its host seems dead.
+Task<> Faults::want_file_after(Duration delay, std::size_t owner) {
+  co_await last(delay);
+  load_.drop_in(other_than(owner), owner, true);
+}
+
+Task<> Faults::strike_after(Duration delay, std::size_t node, Kind kind) {
   co_await last(delay);
   if (healed_.is_set() || !cluster_.is_running(node)) co_return;
-  const Kind kind = kinds_[dice_.below(kinds_.size())];
   // Shorter than a lease, about as long, and long enough for an eviction.
   constexpr std::array<Duration, 4> kBounds = {0s, 500ms, 4s, 10s};
   const std::size_t band = dice_.below(3);
@@ -96,6 +131,7 @@ Task<> Faults::strike_after(Duration delay, std::size_t node) {
                                 : dice_.between(kBounds[band], kBounds[band + 1]);
   witness_.trace("FAULT {}: node {}, {} ms", kind.name, node, time / 1ms);
   last_victim_ = node;
+  if (dice_.one_in(2)) active_.spawn(want_file_after(dice_.between(0s, time / 4), node));
   Task<> fault = (this->*kind.fault)(node, time);
   co_await fault;
   witness_.trace("FAULT over: {}: node {}", kind.name, node);
@@ -143,6 +179,7 @@ Task<> Faults::freeze(std::size_t node, Duration time) {
   cluster_.set_frozen(node, true);
   co_await last(time);
   if (!cluster_.is_running(node)) co_return;
+  load_.drop_in(node, node, false);
   cluster_.set_frozen(node, false);
   load_.hurry();
 }
@@ -155,7 +192,7 @@ Task<> Faults::redirect_files(std::size_t node, Duration time) {
         load_.set_redirected(each, redirected);
       }
     }
-    if (redirected) co_await last(gentle_ ? time : 2 * time);
+    if (redirected) co_await harass_redirected(node, time);
   }
 }
 
@@ -172,13 +209,14 @@ Task<> Faults::break_streams(std::size_t node, Duration /*time*/) {
 
 Task<> Faults::strand_frames(std::size_t node, Duration time) {
   cluster_.network().strand_frames(node_id(node), std::min<Duration>(time, 2s));
+  load_.drop_in(node, node, true);
   load_.hurry();
   co_await last(time);
 }
 
 Task<> Faults::partition(std::size_t node, Duration time) {
   const bool silent = dice_.one_in(2);
-  const bool from_everybody = dice_.one_in(2);
+  const bool from_everybody = !dice_.one_in(3);
   const std::size_t peer = other_than(node);
   const std::uint64_t ways = dice_.below(4);  // Out, in, or both.
   const auto set = silent ? &SimNetwork::set_silent : &SimNetwork::set_barred;

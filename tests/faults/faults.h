@@ -26,6 +26,7 @@ class Faults {
     Fault fault;
     // The longest that it lasts in a gentle run; zero if it has no place there.
     Duration gentle_limit;
+    std::uint64_t rarity = 5;  // One harsh run in so many has it.
   };
   struct Node {
     std::vector<Trouble> paths;
@@ -38,8 +39,12 @@ class Faults {
   static std::span<const Kind> all_kinds();
   std::size_t pick_victim();
   std::size_t other_than(std::size_t node);
-  Task<> strike_after(Duration delay, std::size_t node);
+  Task<> strike_after(Duration delay, std::size_t node, Kind kind);
+  Task<> want_file_after(Duration delay, std::size_t owner);
+  // These do nothing in a gentle run.
   void follow_up(std::size_t node);
+  void follow_up_with(std::size_t node, std::initializer_list<Fault> choices);
+  Task<> harass_redirected(std::size_t node, Duration time);
   Task<> last(Duration time) { return healed_.wait_for(time); }
 
   // Processes and administrators.

@@ -51,7 +51,9 @@ Task<> Faults::lose_all_paths(std::size_t node, Duration time) {
 
 // For long enough that other faults meet the forwarded I/O.
 Task<> Faults::redirect_blocks(std::size_t node, Duration time) {
-  return lose_all_paths(node, time + 8s);
+  active_.spawn(lose_all_paths(node, time + 4s));
+  co_await last(1s);
+  co_await harass_redirected(node, time + 3s);
 }
 
 Task<> Faults::drop_sessions(std::size_t node, Duration /*time*/) {
@@ -62,6 +64,7 @@ Task<> Faults::drop_sessions(std::size_t node, Duration /*time*/) {
 Task<> Faults::hold_commands(std::size_t node, Duration time) {
   SimInitiator& initiator = cluster_.initiator(node);
   initiator.hold();
+  load_.drop_in(node, node, true);
   load_.hurry();
   co_await last(dice_.between(0s, std::min<Duration>(time, 50ms)));
   if (!dice_.one_in(3)) initiator.drop_sessions();
@@ -83,13 +86,23 @@ Duration Faults::delay_of(const SimWrite& write) {
 
 // The writes of a short moment stay in the storage for long, so that later ones overtake them.
 Task<> Faults::slow_writes(std::size_t node, Duration time) {
-  Node& it = nodes_[node];
+  const bool forwarded = cluster_.volume(node).state().mode != VolumeMode::kDirect;
+  const std::size_t writer = forwarded ? cluster_.coordinator().value_or(node) : node;
+  Node& it = nodes_[writer];
   it.data_delay = time;
-  it.metadata_delay = dice_.one_in(2) ? time : 0s;
+  it.metadata_delay = dice_.one_in(3) ? time : 0s;
+  load_.drop_in(node, node, true);
   load_.hurry();
-  co_await last(dice_.between(2ms, 100ms));
+  co_await last(dice_.between(2ms, 30ms));
   it.data_delay = it.metadata_delay = 0s;
-  if (dice_.one_in(2)) follow_up(node);
+  // Whatever puts them in doubt.
+  if (forwarded) {
+    follow_up_with(dice_.one_in(2) ? node : writer, {&Faults::break_streams, &Faults::break_streams,
+                   &Faults::drop_sessions, &Faults::kill, &Faults::move, &Faults::partition});
+  } else {
+    follow_up_with(node, {&Faults::drop_sessions, &Faults::lose_all_paths, &Faults::lose_one_path,
+                          &Faults::kill, &Faults::freeze, &Faults::partition, &Faults::move});
+  }
   co_await last(time);
 }
 

@@ -181,6 +181,9 @@ void History::check_log(std::size_t file, std::span<const std::byte> data, Momen
 std::optional<std::size_t> History::check_landing(std::span<const std::byte> sector, bool padding) {
   const std::optional<Label> label = label_of(sector);
   if (!label) return std::nullopt;
+  if (!padding && changes_[label->change - 1].acknowledged) {
+    report(fmt::format("change {} landed after it was acknowledged", label->change));
+  }
   if (label->place == kAppended) return label->file;
   const auto cuts_it_off = [&](const Version& it) {
     return it.change->writer == nullptr && it.change->ended > changes_[label->change - 1].began;

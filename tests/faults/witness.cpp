@@ -80,16 +80,27 @@ void Witness::see(const VolumeEvent& event) {
   if (hook_) hook_(event);
 }
 
+// Nobody may send a write while an earlier one to that sector can still land.
+void Witness::check_order(const SimWrite& write) {
+  const std::uint64_t begin = raw(write.offset);
+  for (std::uint64_t at = begin; at < begin + write.data.size(); at += History::kSectorBytes) {
+    std::uint64_t& last = blocks_[at / kBlockBytes].serials[at % kBlockBytes / History::kSectorBytes];
+    if (std::exchange(last, write.serial) <= write.serial) continue;
+    return history_.report(fmt::format("a write of {} at {} landed after a later one", write.initiator, at));
+  }
+}
+
 void Witness::see(const SimWrite& write) {
   const std::uint64_t offset = raw(write.offset);
   if (offset >= kSlotsBegin && offset < kSlotsEnd) return;
+  check_order(write);
   if (offset < kMetadataEnd) {
-    if (!write.by_holder || write.holders_so_far < newest_holder_) {
-      history_.report(fmt::format(
-          "{} wrote metadata at {} {}", write.initiator, offset,
-          write.by_holder ? "after its successor had" : "without holding the reservation"));
+    const bool overtaken = write.serial < last_metadata_.serial && write.initiator != last_metadata_.initiator;
+    if (overtaken || !write.by_holder) {
+      history_.report(fmt::format("{} wrote metadata at {} {}", write.initiator, offset,
+          overtaken ? "after its successor had" : "without holding the reservation"));
     }
-    newest_holder_ = write.holders_so_far;
+    last_metadata_ = {std::string(write.initiator), write.serial};
     return;
   }
   trace("{} lands {} bytes at {}", write.initiator, write.data.size(), offset);
@@ -97,8 +108,8 @@ void Witness::see(const SimWrite& write) {
   for (std::size_t at = 0; at < write.data.size(); at += History::kSectorBytes) {
     const std::optional<std::size_t> file = history_.check_landing(write.data.subspan(at), padded);
     if (!file) continue;
-    std::size_t& owner = files_.try_emplace((offset + at) / kBlockBytes, *file).first->second;
-    if (std::exchange(owner, *file) != *file) count("block reused");
+    std::optional<std::size_t>& owner = blocks_[(offset + at) / kBlockBytes].file;
+    if (std::exchange(owner, file).value_or(*file) != *file) count("block reused");
   }
 }
 

@@ -40,6 +40,17 @@ class Witness {
     std::uint64_t troubled_life = 0;  // The last in which it was evicted or lost its cache.
   };
 
+  struct Sender {
+    std::string initiator;
+    std::uint64_t serial = 0;
+  };
+  // As last written.
+  struct Block {
+    std::array<std::uint64_t, kBlockBytes / History::kSectorBytes> serials{};
+    std::optional<std::size_t> file;
+  };
+
+  void check_order(const SimWrite& write);
   void see(const VolumeEvent& event);
   void see(const SimWrite& write);
   void write_trace(const std::string& line) const;
@@ -49,8 +60,8 @@ class Witness {
   bool gentle_;
   bool tracing_;
   std::vector<Node> nodes_;
-  std::uint64_t newest_holder_ = 0;                       // That has written metadata.
-  std::unordered_map<std::uint64_t, std::size_t> files_;  // By block, as last written.
+  Sender last_metadata_;
+  std::unordered_map<std::uint64_t, Block> blocks_;
   std::function<void(const VolumeEvent&)> hook_;
   Tally tally_;
 };

@@ -78,8 +78,9 @@ class Wire : public std::enable_shared_from_this<Wire> {
       at += part.size();
     }
     const ScsiCommand header{.cdb = command.cdb, .cdb_bytes = command.cdb_bytes};
-    return request([header, data = std::move(data_out)](Wire& wire, std::uint64_t tag) mutable {
-      wire.core_->receive(wire.session_, header, std::move(data), wire.answerer(tag));
+    const std::uint64_t serial = ++core_->commands_sent;
+    return request([header, serial, data = std::move(data_out)](Wire& wire, std::uint64_t tag) mutable {
+      wire.core_->receive(wire.session_, serial, header, std::move(data), wire.answerer(tag));
     });
   }
 

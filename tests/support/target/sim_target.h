@@ -51,10 +51,8 @@ struct SimWrite {
   std::string_view initiator;
   DiskOffset offset{};
   ByteView data;
-  // When the target accepted it: whether the sender's key held the reservation, and how often that
-  // had gone to another key.
-  bool by_holder = false;
-  std::uint64_t holders_so_far = 0;
+  std::uint64_t serial = 0;  // Commands are numbered as they are sent.
+  bool by_holder = false;    // The sender's key held the reservation when the target accepted it.
 };
 
 // One process's ways to the target. It and its sessions may outlive the target.

@@ -61,7 +61,7 @@ std::optional<SessionId> TargetCore::log_in(Login login, std::function<void()> d
 
 void TargetCore::log_out(SessionId session) { sessions_.erase(session); }
 
-void TargetCore::receive(SessionId session, const ScsiCommand& command, Bytes data_out,
+void TargetCore::receive(SessionId session, std::uint64_t serial, const ScsiCommand& command, Bytes data_out,
                          Answer answer) {
   if (!sessions_.contains(session)) return;
   const ByteView cdb = std::as_bytes(std::span(command.cdb));
@@ -74,7 +74,7 @@ void TargetCore::receive(SessionId session, const ScsiCommand& command, Bytes da
     return;
   }
   if (is_io(opcode)) {
-    start_job(session, cdb, std::move(data_out), std::move(answer));
+    start_job(session, serial, cdb, std::move(data_out), std::move(answer));
   } else if (opcode == Opcode::kPersistentReserveOut) {
     answer(change_reservations(session, cdb, data_out), {});
   } else if (std::optional<Bytes> report = make_report(cdb, path, options, reservations)) {
@@ -191,11 +191,10 @@ void TargetCore::follow_registrations(const std::map<SessionId, ReservationKey>&
 
 ScsiReply TargetCore::change_reservations(SessionId session, ByteView cdb, ByteView parameters) {
   std::vector<Reservations::Notice> notices;
-  const Reservations before = reservations;
+  const std::map<SessionId, ReservationKey> before = reservations.registrations();
   const ScsiReply reply =
       reservations.change(sessions_.at(session).nexus, cdb, parameters, notices);
-  follow_registrations(before.registrations());
-  if (reservations.reservation() != before.reservation()) ++holders_so_far_;
+  follow_registrations(before);
   for (const Reservations::Notice& notice : notices) {
     for (auto& [id, other] : sessions_) {
       if ((other.nexus == notice.session) == notice.to_the_others) continue;
@@ -205,14 +204,14 @@ ScsiReply TargetCore::change_reservations(SessionId session, ByteView cdb, ByteV
   return reply;
 }
 
-void TargetCore::start_job(SessionId session, ByteView cdb, Bytes data_out, Answer answer) {
+void TargetCore::start_job(SessionId session, std::uint64_t serial, ByteView cdb, Bytes data_out, Answer answer) {
   const std::optional<Reservation> held = reservations.reservation();
   const auto key = reservations.registrations().find(sessions_.at(session).nexus);
   Job job{
       .opcode = raw(cdb[0]),
       .session = session,
       .by_holder = held && key != reservations.registrations().end() && key->second == held->holder,
-      .holders_so_far = holders_so_far_,
+      .serial = serial,
       .initiator = sessions_.at(session).login.initiator,
       .data_out = std::move(data_out),
       .writes_before = medium.writes_so_far(),

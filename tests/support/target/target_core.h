@@ -29,7 +29,7 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
   std::optional<SessionId> log_in(Login login, std::function<void()> dropped);
   void log_out(SessionId session);
   // `command` has no buffers. After a power cut, these two never answer.
-  void receive(SessionId session, const ScsiCommand& command, Bytes data_out, Answer answer);
+  void receive(SessionId session, std::uint64_t serial, const ScsiCommand& command, Bytes data_out, Answer answer);
   void reset_lun(SessionId session, std::function<void()> answer);
   void power_cut();
   void kill();
@@ -44,6 +44,7 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
   Reservations reservations;
   SimCounters counters;
   std::uint64_t trace_hash = 0;
+  std::uint64_t commands_sent = 0;
   bool powered = true;
   std::function<Duration(const SimWrite&)> write_delay;
   Duration reset_delay{};
@@ -66,13 +67,13 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
   // A read, write or flush that has been admitted and has yet to take effect.
   struct Job {
     [[nodiscard]] SimWrite as_write() const {
-      return {initiator, DiskOffset{offset}, data_out, by_holder, holders_so_far};
+      return {initiator, DiskOffset{offset}, data_out, serial, by_holder};
     }
 
     std::uint8_t opcode = 0;
     SessionId session{};
     bool by_holder = false;
-    std::uint64_t holders_so_far = 0;
+    std::uint64_t serial = 0;
     std::string initiator;
     std::uint64_t offset = 0;
     std::size_t read_bytes = 0;
@@ -88,14 +89,13 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
   ScsiReply change_reservations(SessionId session, ByteView cdb, ByteView parameters);
   void follow_registrations(const std::map<SessionId, ReservationKey>& before);
   void forget_sessions_and_keys();
-  void start_job(SessionId session, ByteView cdb, Bytes data_out, Answer answer);
+  void start_job(SessionId session, std::uint64_t serial, ByteView cdb, Bytes data_out, Answer answer);
   void finish_job(std::uint64_t number);
   Bytes carry_out(Job& job);
 
   std::map<SessionId, Session> sessions_;
   std::map<std::uint64_t, Job> jobs_;
   std::uint64_t jobs_started_ = 0;
-  std::uint64_t holders_so_far_ = 0;
   // For LIO: the nexus of each name and member, and the names that may write.
   std::map<std::pair<std::string, std::optional<std::size_t>>, SessionId> nexuses_;
   std::set<std::string> registered_names_;

@@ -1,0 +1,47 @@
+"""Ways to break safety rules 1 to 8 of docs/architecture.md, as exact edits of one file each."""
+from typing import NamedTuple
+
+
+class Mutant(NamedTuple):
+    rule: int
+    name: str
+    source: str
+    edits: dict[str, str]
+
+
+MUTANTS = [
+    Mutant(1, "takeover_without_barrier", "membership/term.cpp", {
+        "if (status.ok()) status = co_await lun.barrier();": ""}),
+    Mutant(1, "term_without_reservation", "membership/term.cpp", {
+        "sighting.reservation == ours && !superseded": "!superseded"}),
+    Mutant(2, "grant_without_recall", "coordinator/service_data.cpp", {
+        "msg::Recall{inode, blocks, keep_reading},": "msg::Probe{inode, true},"}),
+    Mutant(2, "read_without_lease", "membership/leased_disk.cpp", {
+        "if (!lease_.is_open()) read = co_await lease_.wait_until_open();": ""}),
+    Mutant(2, "endless_lease", "membership/lease.cpp", {
+        "heartbeat_.loop().now() < sighting.sent + kLeaseTime": "true"}),
+    Mutant(3, "register_and_retry", "membership/lease.cpp", {
+        "sighting.generation == heartbeat_.lun().generation()": "true"}),
+    Mutant(4, "retry_in_doubt", "lun/connection.cpp", {
+        "kind == Kind::kWrite && !std::exchange(in_doubt_, true)": "false"}),
+    Mutant(4, "redirect_in_doubt", "route/switching.cpp", {
+        "conduit->fence(!lun_.settled())": "conduit->fence(false)"}),
+    Mutant(4, "eviction_without_barrier", "membership/term.cpp", {
+        "if (status.ok()) status = co_await heartbeat_.lun().barrier();": ""}),
+    Mutant(5, "old_stream_goes_on", "coordinator/relay.cpp", {
+        "if (other != stream) other->close();": "",
+        "request->ticket != sender.ticket || ": ""}),
+    Mutant(5, "old_stream_unfinished", "coordinator/relay.cpp", {
+        "co_await term_.finish_forwarding(node);": "{};"}),
+    Mutant(6, "commit_without_flush", "client/file_table.cpp", {
+        "Status flushed = co_await disk_.flush();": "Status flushed;"}),
+    Mutant(6, "flush_vouches_for_all", "membership/leased_disk.cpp", {
+        "if (!intact.ok()) lease_.end(intact.error().message);": ""}),
+    Mutant(7, "truncate_under_grants", "coordinator/service_data.cpp", {
+        "truncates ? op::Access::kWrite : op::Access::kRead": "op::Access::kRead"}),
+    Mutant(7, "free_an_open_file", "coordinator/reaper.cpp", {
+        "if (state_.grants.is_open(inode)) co_return Status{};": "",
+        "!file.deleted || state_.grants.is_open(file.inode)": "!file.deleted"}),
+    Mutant(8, "handles_survive_eviction", "client/volume_client_files.cpp", {
+        "if (!standing.ok() && it.mode.writable) co_return standing.error();": ""}),
+]
