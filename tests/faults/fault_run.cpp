@@ -113,19 +113,24 @@ const Blocks& fresh_volume(const SimTargetOptions& target) {
   return image;
 }
 
-}  // namespace
-
-ClusterShape shape_for(std::uint64_t seed) {
+ClusterShape shape_for(std::uint64_t seed, Profile profile) {
   ClusterShape shape = ClusterShape::random(seed);
   SimLoop dice(seed * 31);
   shape.clocks_drift = true;
   shape.target.size_bytes = 128 * kMiB;
   shape.target.like_lio = dice.one_in(3);
   shape.target.login_ends_predecessor = shape.target.like_lio || dice.one_in(3);
+  if (shape.target.like_lio && profile == Profile::kHarsh && dice.one_in(4)) {
+    shape.target.reset_misses_ended_sessions = true;
+    shape.barrier_wait = 1s;
+  }
   return shape;
 }
 
-RunReport run_with_faults(std::uint64_t seed, Profile profile, const ClusterShape& shape) {
+}  // namespace
+
+RunReport run_with_faults(std::uint64_t seed, Profile profile) {
+  const ClusterShape shape = shape_for(seed, profile);
   const Blocks& image = fresh_volume(shape.target);
   SimCluster cluster(seed, shape);
   cluster.target().start_from(image);

@@ -13,8 +13,7 @@ struct RunReport {
   std::uint64_t digest = 0;  // Of all that happened on the LUN.
 };
 
-// Nodes, paths, clocks and the kind of target, as the seed has it.
-ClusterShape shape_for(std::uint64_t seed);
-RunReport run_with_faults(std::uint64_t seed, Profile profile, const ClusterShape& shape);
+// The seed picks the nodes, paths, clocks and kind of target too.
+RunReport run_with_faults(std::uint64_t seed, Profile profile);
 
 }  // namespace covol::test

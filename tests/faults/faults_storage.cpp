@@ -88,6 +88,9 @@ Duration Faults::delay_of(const SimWrite& write) {
 Task<> Faults::slow_writes(std::size_t node, Duration time) {
   const bool forwarded = cluster_.volume(node).state().mode != VolumeMode::kDirect;
   const std::size_t writer = forwarded ? cluster_.coordinator().value_or(node) : node;
+  // Where the barrier is no proof, safety assumes that the storage takes less than the wait.
+  if (const Duration wait = cluster_.shape().barrier_wait; wait > 0s)
+    time = std::min(time, wait * 9 / 10);
   Node& it = nodes_[writer];
   it.data_delay = time;
   it.metadata_delay = dice_.one_in(3) ? time : 0s;
@@ -97,8 +100,9 @@ Task<> Faults::slow_writes(std::size_t node, Duration time) {
   it.data_delay = it.metadata_delay = 0s;
   // Whatever puts them in doubt.
   if (forwarded) {
-    follow_up_with(dice_.one_in(2) ? node : writer, {&Faults::break_streams, &Faults::break_streams,
-                   &Faults::drop_sessions, &Faults::kill, &Faults::move, &Faults::partition});
+    follow_up_with(dice_.one_in(2) ? node : writer,
+                   {&Faults::break_streams, &Faults::break_streams, &Faults::drop_sessions,
+                    &Faults::kill, &Faults::move, &Faults::partition});
   } else {
     follow_up_with(node, {&Faults::drop_sessions, &Faults::lose_all_paths, &Faults::lose_one_path,
                           &Faults::kill, &Faults::freeze, &Faults::partition, &Faults::move});

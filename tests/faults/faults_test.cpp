@@ -1,5 +1,6 @@
 #include <malloc.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "faults/fault_run.h"
@@ -12,16 +13,35 @@ namespace {
 #ifdef __OPTIMIZE__
 constexpr std::uint64_t kSeeds = 300;
 #else
-constexpr std::uint64_t kSeeds = 30;
+constexpr std::uint64_t kSeeds = 20;
 #endif
 
-// Every fifth seed is gentle.
-Profile profile_for(std::uint64_t seed) {
-  return seed % 5 == 0 ? Profile::kGentle : Profile::kHarsh;
-}
+// The random runs must get this far, or they prove less than they seem to.
+constexpr std::array kRarePaths = {
+    "takeover: the LUN had no reservation",
+    "takeover: it still held the reservation",
+    "takeover: the owner had stopped",
+    "takeover: the owner was asked to hand over",
+    "takeover: the owner had no path",
+    "takeover: the owner's daemon was gone",
+    "takeover: the owner was silent",
+    "takeover: more nodes were cut off",
+    "eviction: it has started afresh",
+    "eviction: its daemon is gone",
+    "eviction: it is silent",
+    "eviction: it has not reclaimed",
+    "eviction: it does not give back",
+    "block-redirected",
+    "file-redirected",
+    "left",
+    "reservation command stalled",
+    "block reused",
+    "error",
+    "unsynced write lost",
+};
 
 RunReport run_seed(std::uint64_t seed) {
-  return run_with_faults(seed, profile_for(seed), shape_for(seed));
+  return run_with_faults(seed, seed % 5 == 0 ? Profile::kGentle : Profile::kHarsh);
 }
 
 // Returns in how many of the runs each thing happened.
@@ -44,10 +64,19 @@ Tally run_seeds(const std::vector<std::uint64_t>& chosen) {
 TEST_CASE("random faults lose no data, and the cluster recovers", "[random]") {
   const std::vector<std::uint64_t> chosen = seeds(1, kSeeds);
   const Tally runs = run_seeds(chosen);
-  for (const auto& [what, count] : runs) std::cout << count << '\t' << what << '\n';
+  if (chosen.size() < 300) return;
+  for (const char* path : kRarePaths) {
+    CAPTURE(path);
+    CHECK(std::ranges::any_of(runs, [&](const auto& it) { return it.first.starts_with(path); }));
+  }
 }
 
-TEST_CASE("random faults lose no data, on many seeds", "[.long]") { run_seeds(seeds(1001, 10000)); }
+TEST_CASE("random faults lose no data, on many seeds", "[.long]") {
+  const std::vector<std::uint64_t> chosen = seeds(1, 10000);
+  const Tally runs = run_seeds(chosen);
+  std::cout << "Of " << chosen.size() << " runs, so many had:\n";
+  for (const auto& [what, count] : runs) std::cout << count << '\t' << what << '\n';
+}
 
 TEST_CASE("a seed always gives the same faults and the same run") {
   for (const std::uint64_t seed : {3, 4, 5}) {

@@ -142,7 +142,10 @@ Task<bool> User::sync(KnownFile file) {
 Task<> User::close(std::size_t file) {
   if (!handles_.contains(file)) co_return;
   const Handle handle = handles_.at(file);
-  const Status status = co_await process_.client.flush(handle.id);
+  Status status = co_await process_.client.flush(handle.id);
+  if (status.ok() && handle.writer != nullptr) {
+    status = co_await process_.client.sync(handle.id, SyncScope::kData);
+  }
   if (!keep_if(status, file, "close")) co_return;
   if (handle.writer != nullptr) history_.synced(*handle.writer);
   process_.client.close(handle.id);

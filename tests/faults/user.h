@@ -45,7 +45,7 @@ class User {
   Task<bool> sync(KnownFile file);
   // False also if the file is gone, which is no error.
   Task<bool> open_if_there(KnownFile file);
-  // As close(2), with a flush.
+  // Syncs too, as a loss after closing could be reported to nobody.
   Task<> close(std::size_t file);
   Task<> close_all();
 

@@ -84,9 +84,11 @@ void Witness::see(const VolumeEvent& event) {
 void Witness::check_order(const SimWrite& write) {
   const std::uint64_t begin = raw(write.offset);
   for (std::uint64_t at = begin; at < begin + write.data.size(); at += History::kSectorBytes) {
-    std::uint64_t& last = blocks_[at / kBlockBytes].serials[at % kBlockBytes / History::kSectorBytes];
+    std::uint64_t& last =
+        blocks_[at / kBlockBytes].serials[at % kBlockBytes / History::kSectorBytes];
     if (std::exchange(last, write.serial) <= write.serial) continue;
-    return history_.report(fmt::format("a write of {} at {} landed after a later one", write.initiator, at));
+    return history_.report(
+        fmt::format("a write of {} at {} landed after a later one", write.initiator, at));
   }
 }
 
@@ -95,10 +97,12 @@ void Witness::see(const SimWrite& write) {
   if (offset >= kSlotsBegin && offset < kSlotsEnd) return;
   check_order(write);
   if (offset < kMetadataEnd) {
-    const bool overtaken = write.serial < last_metadata_.serial && write.initiator != last_metadata_.initiator;
+    const bool overtaken =
+        write.serial < last_metadata_.serial && write.initiator != last_metadata_.initiator;
     if (overtaken || !write.by_holder) {
-      history_.report(fmt::format("{} wrote metadata at {} {}", write.initiator, offset,
-          overtaken ? "after its successor had" : "without holding the reservation"));
+      history_.report(
+          fmt::format("{} wrote metadata at {} {}", write.initiator, offset,
+                      overtaken ? "after its successor had" : "without holding the reservation"));
     }
     last_metadata_ = {std::string(write.initiator), write.serial};
     return;

@@ -61,6 +61,7 @@ void SimCluster::start(std::size_t node) {
   process.port = network_.make_port(node_id(node), *process.loop);
   VolumeConfig config{kCluster, kVolume, "node" + std::to_string(node), shape_.target.id,
                       node_id(node)};
+  config.barrier_wait = shape_.barrier_wait;
   config.record = [this, &process](VolumeEvent event) {
     if (process.killed) return;
     if (event_hook_) event_hook_(event);

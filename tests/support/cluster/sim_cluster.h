@@ -13,6 +13,7 @@ struct ClusterShape {
   std::size_t paths = 1;
   SimTargetOptions target = {.size_bytes = 256 * kMiB};
   bool clocks_drift = false;  // Apart by up to 10%.
+  Duration barrier_wait{};
 
   // Sector size, cache, transfer limit and paths as the seed has it.
   static ClusterShape random(std::uint64_t seed);

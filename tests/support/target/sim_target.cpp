@@ -79,9 +79,10 @@ class Wire : public std::enable_shared_from_this<Wire> {
     }
     const ScsiCommand header{.cdb = command.cdb, .cdb_bytes = command.cdb_bytes};
     const std::uint64_t serial = ++core_->commands_sent;
-    return request([header, serial, data = std::move(data_out)](Wire& wire, std::uint64_t tag) mutable {
-      wire.core_->receive(wire.session_, serial, header, std::move(data), wire.answerer(tag));
-    });
+    return request(
+        [header, serial, data = std::move(data_out)](Wire& wire, std::uint64_t tag) mutable {
+          wire.core_->receive(wire.session_, serial, header, std::move(data), wire.answerer(tag));
+        });
   }
 
   Pending reset_lun() {

@@ -30,7 +30,8 @@ struct SimTargetOptions {
   bool login_ends_predecessor = false;
   // Names LIO as its vendor. A registration then belongs to a name and an ISID, and lets every
   // session of that name write; a non-holder that preempts its own key loses it; and the commands
-  // that a LUN RESET waits for end with TASK ABORTED, whether they took effect or not.
+  // that a LUN RESET waits for may or may not take effect. They end with TASK ABORTED, or on the
+  // reset's own session with no status.
   bool like_lio = false;
   // As on LIO's iblock backstore, a LUN RESET does not wait for the writes of a session that ended.
   bool reset_misses_ended_sessions = false;

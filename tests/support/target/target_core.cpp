@@ -61,8 +61,8 @@ std::optional<SessionId> TargetCore::log_in(Login login, std::function<void()> d
 
 void TargetCore::log_out(SessionId session) { sessions_.erase(session); }
 
-void TargetCore::receive(SessionId session, std::uint64_t serial, const ScsiCommand& command, Bytes data_out,
-                         Answer answer) {
+void TargetCore::receive(SessionId session, std::uint64_t serial, const ScsiCommand& command,
+                         Bytes data_out, Answer answer) {
   if (!sessions_.contains(session)) return;
   const ByteView cdb = std::as_bytes(std::span(command.cdb));
   trace(session, cdb, data_out);
@@ -91,7 +91,7 @@ void TargetCore::reset_lun(SessionId session, std::function<void()> answer) {
   trace(session, {}, {});
   ++counters.resets;
   for (auto& [id, other] : sessions_) other.attentions.push_back(kResetReply);
-  const auto reset = std::make_shared<Reset>(Reset{0, std::move(answer)});
+  const auto reset = std::make_shared<Reset>(Reset{session, 0, std::move(answer)});
   for (auto& [number, job] : jobs_) {
     if (options.reset_misses_ended_sessions && !sessions_.contains(job.session)) continue;
     job.reset = reset;
@@ -204,7 +204,8 @@ ScsiReply TargetCore::change_reservations(SessionId session, ByteView cdb, ByteV
   return reply;
 }
 
-void TargetCore::start_job(SessionId session, std::uint64_t serial, ByteView cdb, Bytes data_out, Answer answer) {
+void TargetCore::start_job(SessionId session, std::uint64_t serial, ByteView cdb, Bytes data_out,
+                           Answer answer) {
   const std::optional<Reservation> held = reservations.reservation();
   const auto key = reservations.registrations().find(sessions_.at(session).nexus);
   Job job{
@@ -253,7 +254,11 @@ void TargetCore::finish_job(std::uint64_t number) {
   if (!entry) return;
   Job& job = entry.mapped();
   Bytes data_in = takes_effect ? carry_out(job) : Bytes{};
-  job.answer(aborted ? ScsiReply{scsi::kStatusTaskAborted} : kGoodReply, std::move(data_in));
+  if (!aborted) {
+    job.answer(kGoodReply, std::move(data_in));
+  } else if (job.session != job.reset->issuer) {
+    job.answer({scsi::kStatusTaskAborted}, {});
+  }
   if (job.reset && --job.reset->busy == 0) job.reset->answer();
 }
 

@@ -29,7 +29,8 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
   std::optional<SessionId> log_in(Login login, std::function<void()> dropped);
   void log_out(SessionId session);
   // `command` has no buffers. After a power cut, these two never answer.
-  void receive(SessionId session, std::uint64_t serial, const ScsiCommand& command, Bytes data_out, Answer answer);
+  void receive(SessionId session, std::uint64_t serial, const ScsiCommand& command, Bytes data_out,
+               Answer answer);
   void reset_lun(SessionId session, std::function<void()> answer);
   void power_cut();
   void kill();
@@ -60,6 +61,7 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
   };
 
   struct Reset {
+    SessionId issuer{};
     std::size_t busy = 0;
     std::function<void()> answer;
   };
@@ -89,7 +91,8 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
   ScsiReply change_reservations(SessionId session, ByteView cdb, ByteView parameters);
   void follow_registrations(const std::map<SessionId, ReservationKey>& before);
   void forget_sessions_and_keys();
-  void start_job(SessionId session, std::uint64_t serial, ByteView cdb, Bytes data_out, Answer answer);
+  void start_job(SessionId session, std::uint64_t serial, ByteView cdb, Bytes data_out,
+                 Answer answer);
   void finish_job(std::uint64_t number);
   Bytes carry_out(Job& job);
 

@@ -1,0 +1,86 @@
+// Sequences that corrupted data on real targets, and ones that random faults have found.
+#include "lun/scsi.h"
+#include "sim/files.h"
+
+namespace covol::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+ClusterShape lio_shape(std::size_t paths) {
+  return {.nodes = 2,
+          .paths = paths,
+          .target = {.size_bytes = 256 * kMiB, .login_ends_predecessor = true, .like_lio = true}};
+}
+
+TEST_CASE("on LIO, a REGISTER that lands after its node was evicted lets it write nothing") {
+  SimCluster cluster(GENERATE(range(1, 4)), lio_shape(2));
+  cluster.boot();
+  const std::size_t owner = cluster.coordinator().value_or(0);
+  const std::size_t victim = 1 - owner;
+  const OpenFile stale = create_file(cluster, victim, "disk");
+  stale.write(0, kBlockBytes, 'a');
+  stale.sync();
+
+  SimInitiator& paths = cluster.initiator(victim);
+  paths.before_each_command([&](std::size_t path, const ScsiCommand& command) {
+    if (path != 1 || command.cdb[0] != raw(scsi::Opcode::kPersistentReserveOut)) return;
+    paths.set_frozen(1, true);
+    paths.refuse_logins(true);  // Or the node would end that session.
+  });
+  cluster.network().set_cut(node_id(victim), true);
+  paths.drop_sessions();
+  const OpenFile fresh = open_file(cluster, owner, "disk");
+  fresh.write(0, kBlockBytes, 'b');
+  const auto registrations = [&] {
+    return std::ranges::count(cluster.target().keys(),
+                              reservation_key(SimCluster::kCluster, node_id(victim)));
+  };
+  REQUIRE(registrations() == 0);
+  paths.before_each_command({});
+  paths.set_frozen(1, false);
+  cluster.loop().run_for(10ms);
+  REQUIRE(registrations() == 1);
+
+  cluster.loop().start_timer(5s, [&] { paths.refuse_logins(false); });
+  REQUIRE(stale.try_write(0, kBlockBytes, 'c').is(Errc::kFenced));
+  REQUIRE(fresh.read(0, 1) == "b");
+}
+
+TEST_CASE("on LIO's iblock, only the configured wait keeps a slow write from landing last") {
+  ClusterShape shape = lio_shape(1);
+  shape.target.reset_misses_ended_sessions = true;
+  const bool waits = GENERATE(false, true);
+  shape.barrier_wait = waits ? 3s : 0s;
+  SimCluster cluster(1, shape);
+  cluster.boot();
+  const OpenFile file = create_file(cluster, 1, "disk");
+  file.write(0, kBlockBytes, 'a');
+  file.sync();
+
+  cluster.target().delay_each_write([&, slowed = false](const SimWrite& write) mutable {
+    if (write.data[0] != std::byte{'b'} || std::exchange(slowed, true)) return 0s;
+    cluster.loop().start_timer(1ms, [&] { cluster.initiator(1).drop_sessions(); });
+    return 2s;
+  });
+  file.write(0, kBlockBytes, 'b');
+  file.write(0, kBlockBytes, 'c');
+  cluster.loop().run_for(5s);
+  REQUIRE(file.read(0, 1) == (waits ? "c" : "b"));
+}
+
+TEST_CASE("a lone node outlives a restart of the array in the middle of a change") {
+  SimCluster cluster(1, {.nodes = 1});
+  cluster.boot();
+  cluster.target().before_each_write([&](const SimWrite& write) {
+    if (write.offset < DiskOffset{8 * kMiB}) return;
+    cluster.target().before_each_write({});
+    cluster.target().kill();
+    cluster.loop().start_timer(1s, [&] { cluster.target().power_on(); });
+  });
+  create_file(cluster, 0, "disk").write(0, 1, 'a');
+  REQUIRE(cluster.await_health());
+}
+
+}  // namespace
+}  // namespace covol::test
