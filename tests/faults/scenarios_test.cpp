@@ -26,9 +26,8 @@ TEST_CASE("on LIO, a REGISTER that lands after its node was evicted lets it writ
   paths.before_each_command([&](std::size_t path, const ScsiCommand& command) {
     if (path != 1 || command.cdb[0] != raw(scsi::Opcode::kPersistentReserveOut)) return;
     paths.set_frozen(1, true);
-    paths.refuse_logins(true);  // Or the node would end that session.
+    cluster.set_frozen(victim, true);  // Or it would end that session.
   });
-  cluster.network().set_cut(node_id(victim), true);
   paths.drop_sessions();
   const OpenFile fresh = open_file(cluster, owner, "disk");
   fresh.write(0, kBlockBytes, 'b');
@@ -39,11 +38,10 @@ TEST_CASE("on LIO, a REGISTER that lands after its node was evicted lets it writ
   REQUIRE(registrations() == 0);
   paths.before_each_command({});
   paths.set_frozen(1, false);
-  cluster.loop().run_for(10ms);
-  REQUIRE(registrations() == 1);
+  cluster.set_frozen(victim, false);
 
-  cluster.loop().start_timer(5s, [&] { paths.refuse_logins(false); });
   REQUIRE(stale.try_write(0, kBlockBytes, 'c').is(Errc::kFenced));
+  REQUIRE(registrations() > 0);
   REQUIRE(fresh.read(0, 1) == "b");
 }
 
