@@ -29,6 +29,7 @@ TEST_CASE("on LIO, a REGISTER that lands after its node was evicted lets it writ
     cluster.set_frozen(victim, true);  // Or it would end that session.
   });
   paths.drop_sessions();
+  cluster.loop().run_for(500ms);
   const OpenFile fresh = open_file(cluster, owner, "disk");
   fresh.write(0, kBlockBytes, 'b');
   const auto registrations = [&] {
