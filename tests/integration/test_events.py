@@ -11,8 +11,8 @@ def events(node, *options):
     return node.query("events", *options)["events"]
 
 
-def find(node, kind, **fields):
-    return [event for event in events(node) if event["kind"] == f"EVENT_KIND_{kind}"
+def find(asked, kind, **fields):
+    return [event for event in events(asked) if event["kind"] == f"EVENT_KIND_{kind}"
             and all(event[name] == value for name, value in fields.items())]
 
 

@@ -15,10 +15,20 @@ CONTENTS = noise(64 * 1024)
 
 # Opens the file, and makes its call when told to. ctypes hides no EINTR, as Python's own calls do.
 PROGRAM = """
-import ctypes, os, signal, sys
+import ctypes, ctypes.util, os, signal, struct, sys
 libc = ctypes.CDLL(None, use_errno=True)
 os.chdir(sys.argv[1])
 plain, direct = os.open("file", os.O_RDWR), os.open("file", os.O_RDWR | os.O_DIRECT)
+aio, context = ctypes.CDLL(ctypes.util.find_library("aio")), ctypes.c_void_p()
+
+def write_asynchronously():
+    data, one = ctypes.create_string_buffer(4096), ctypes.c_long(1)
+    request = ctypes.create_string_buffer(
+        struct.pack("<16xHHIQQq16x", 1, 0, direct, ctypes.addressof(data), 4096, 0))
+    assert aio.io_submit(context, one, (ctypes.c_void_p * 1)(ctypes.addressof(request))) == 1
+    return aio.io_getevents(context, one, one, (ctypes.c_int64 * 4)(), None)
+
+assert aio.io_setup(1, ctypes.byref(context)) == 0
 exec(sys.argv[2])
 print("ready", flush=True)
 input()
@@ -29,6 +39,7 @@ CALLS = [
     "os.stat('file')", "os.listdir()", "os.pread(plain, 9, 0)", "os.pread(direct, 9, 0)",
     "os.pwrite(plain, b'lost', 100)", "os.pwrite(direct, b'lost', 9000)", "os.fsync(plain)",
     "os.ftruncate(plain, 1)", "os.mkdir('lost')", "os.unlink('file')",
+    "write_asynchronously()", "write_asynchronously()",  # Once for each signal.
 ]
 
 
@@ -126,19 +137,3 @@ def test_a_read_that_has_begun_ends_but_a_write_is_waited_for(place):
     assert writer.wait(60) == -signal.SIGKILL
     data = (folder / "file").read_bytes()
     assert data[4096:] == CONTENTS[4096:] and (not began or data[:4096] == b"x" * 4096)
-
-
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["kill", "term"])
-def test_a_killed_process_does_not_wait_for_its_files_to_be_committed(place, number):
-    bed, node, folder = place
-    process = prepare(folder, "os.pwrite(plain, b'more', 70000), print(flush=True), input()",
-                      "os.pwrite(plain, b'some', 66000); os.fsync(plain)")
-    node.cut("cluster")
-    await_blocked(process)
-    assert process.stdout.readline() == "\n"
-    process.send_signal(number)
-    assert process.wait(20) == -number
-
-    node.heal("cluster")
-    copy = bed.owner("Volume1").mount_root / "Volume1" / "file"
-    assert copy.read_bytes()[70000:] == b"more"

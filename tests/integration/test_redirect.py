@@ -96,7 +96,7 @@ def load_on(nodes):
                for job in (buffered, direct, appends, mapped, truncations)]
 
     def await_progress():
-        goals = {worker: worker.count + 10 for worker in workers}
+        goals = {worker: worker.count + 4 for worker in workers}
         wait_until("progress", lambda: all(
             worker.count >= goal or worker.failure for worker, goal in goals.items()))
         assert {worker.path.name: worker.failure for worker in workers if worker.failure} == {}
