@@ -8,7 +8,8 @@ import pytest
 
 pytest.register_assert_rewrite("faults", "support")
 
-from faults import TARGET  # noqa: E402
+from faults import TARGET, start_afresh  # noqa: E402
+from proxy import Proxy  # noqa: E402
 from support import sanitizer_reports  # noqa: E402
 from testbed import Options, Testbed, memory_folder  # noqa: E402
 from testbed.processes import log_tail  # noqa: E402
@@ -105,15 +106,41 @@ def new_bed(new_folder):
 
 
 @pytest.fixture
-def fault_bed(new_bed):
-    """The same on the fault tests' target, with every path in use."""
+def fault_bed(new_bed, shared_bed):
+    """A testbed on the fault tests' target, whose daemons remember no earlier fault."""
 
-    def make(**options):
-        bed = new_bed(target=TARGET, **options)
+    def reused(options):
+        """LIO's guest is slow to boot, and busy even when idle, so exactly one is kept."""
+        _take_down([_shared.pop(other).folder for other in list(_shared) if other != options])
+        if bed := _shared.get(options):
+            start_afresh(bed)
+        return shared_bed(options)
+
+    def make(nodes=3, paths=2):
+        options = {"target": TARGET, "nodes": nodes, "paths": paths, "networks": 2}
+        bed = reused(Options(**options)) if TARGET == "lio" else new_bed(**options)
         bed.await_health()
         return bed
 
     return make
+
+
+@pytest.fixture
+def proxied(fault_bed):
+    """A testbed, and for each node the proxy that is its only way to the array."""
+    bed = fault_bed(paths=1)
+    bed.stop(*bed.nodes)
+    if TARGET == "tgt":
+        bed.target.tune("nop_interval", "0")  # Or its pings would end the session for us.
+    proxies = {node: Proxy(node, bed.target.portals[0]) for node in bed.nodes}
+    for node, proxy in proxies.items():
+        node.configure(portal={"address": proxy.address})
+    bed.start(*bed.nodes)
+    bed.await_health()
+    yield bed, proxies
+    bed.kill(*bed.nodes)
+    for proxy in proxies.values():
+        proxy.close()
 
 
 @pytest.fixture

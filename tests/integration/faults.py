@@ -26,6 +26,15 @@ def cast(bed, role):
     return (owner, members) if role == "owner" else (members[0], [owner, *members[1:]])
 
 
+def start_afresh(bed):
+    bed.kill(*bed.nodes)
+    for node in bed.nodes:
+        node.heal("storage")
+        node.heal("cluster")
+        node.configure()
+    bed.start(*bed.nodes)
+
+
 def term(node):
     """The owner's name and the epoch, as that node knows them."""
     state = node.state_of(VOLUME)

@@ -58,7 +58,7 @@ def await_admission(node):
 def test_random_faults_lose_nothing(fault_bed):
     print(f"COVOL_SOAK_SEED={SEED}")
     chance = random.Random(SEED)
-    bed = fault_bed(paths=2, networks=2)
+    bed = fault_bed()
     faults = faults_of(bed)
     deadline = time.monotonic() + EXTRA_SECONDS
     with Workload(bed, rest_seconds=0.02) as work:

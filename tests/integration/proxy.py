@@ -6,13 +6,15 @@ import socket
 import threading
 
 from support import inside
-from testbed import wait_until
+from testbed import KIB, wait_until
 from testbed.commands import PATIENCE_SECONDS
 
 ENDED = "the session has ended"
 _HEADER_BYTES = 48
-_SCSI_RESPONSE = 0x21
+_SCSI_COMMAND, _SCSI_RESPONSE = 0x01, 0x21
+_READ_FLAG = 0x40
 _TASK_TAG = slice(16, 20)
+_TRANSFER_LENGTH = slice(20, 24)
 _COMMAND_NUMBER = slice(24, 28)
 _CHECK_CONDITION = 2
 _MAX_UNIT_ATTENTIONS = 10
@@ -24,6 +26,11 @@ def _pdus(connection):
         while len(header := stream.read(_HEADER_BYTES)) == _HEADER_BYTES:
             data_bytes = int.from_bytes(header[5:8], "big")
             yield header + stream.read(4 * header[4] + data_bytes + -data_bytes % 4)
+
+
+def is_large_read(pdu):
+    is_read = pdu[0] & 0x3F == _SCSI_COMMAND and pdu[1] & _READ_FLAG
+    return is_read and int.from_bytes(pdu[_TRANSFER_LENGTH], "big") >= 64 * KIB
 
 
 def _hang_up(connection):
@@ -70,7 +77,7 @@ class Connection:
 
     def _pump_requests(self):
         for pdu in _pdus(self._node_side):
-            if self._proxy.wanted and self._proxy.wanted in pdu:
+            if (wanted := self._proxy.wanted) and wanted(pdu):
                 self._held, self._proxy.wanted, self._proxy.holder = bytearray(pdu), None, self
                 return
             with contextlib.suppress(OSError):
@@ -104,11 +111,11 @@ class Proxy:
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._acceptor.start()
 
-    def hold(self, data, write):
-        """Calls `write`. Gives its result, and the connection that holds `data` back."""
-        self.wanted, self.holder = data, None
-        result = write()
-        return result, wait_until("the write to reach the proxy", lambda: self.holder)
+    def hold(self, wanted, cause):
+        """Calls `cause`. Gives its result, and the connection that has met a `wanted` PDU."""
+        self.wanted, self.holder = wanted, None
+        result = cause()
+        return result, wait_until("the command to reach the proxy", lambda: self.holder)
 
     def close(self):
         _hang_up(self._listener)

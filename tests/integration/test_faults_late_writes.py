@@ -2,36 +2,16 @@
 
 import errno
 
-import pytest
-
-from faults import ROLES, TARGET, VOLUME, Disk, cast, frozen, lun_holds
+from faults import ROLES, VOLUME, Disk, cast, frozen, lun_holds
 from outsider import GOOD, RESERVATION_CONFLICT
-from proxy import ENDED, Proxy
+from proxy import ENDED
 from support import assert_same, fails_with
 from testbed.commands import PATIENCE_SECONDS
 
 
-@pytest.fixture
-def proxied(fault_bed):
-    """A testbed, and for each node the proxy that is its only way to the array."""
-    bed = fault_bed()
-    bed.stop(*bed.nodes)
-    if TARGET == "tgt":
-        bed.target.tune("nop_interval", "0")  # Or its pings would end the session for us.
-    proxies = {node: Proxy(node, bed.target.portals[0]) for node in bed.nodes}
-    for node, proxy in proxies.items():
-        node.configure(portal={"address": proxy.address})
-    bed.start(*bed.nodes)
-    bed.await_health()
-    yield bed, proxies
-    bed.kill(*bed.nodes)
-    for proxy in proxies.values():
-        proxy.close()
-
-
 def hold_a_write(proxy, disk):
     disk.write("first")
-    return proxy.hold(disk.contents("late"), lambda: disk.begin_write("late"))
+    return proxy.hold(lambda pdu: disk.contents("late") in pdu, lambda: disk.begin_write("late"))
 
 
 def assert_never_lands(bed, connection, disk, fate):

@@ -12,29 +12,13 @@ from workload.driver import PRIVATE_KINDS, Workload
 
 @ROLES
 def test_the_loss_of_one_of_two_networks_evicts_nobody(fault_bed, role):
-    bed = fault_bed(networks=2)
+    bed = fault_bed()
     node, _ = cast(bed, role)
     before = term(node)
     with Workload(bed) as work:
         node.cut("cluster", 1)
         work.await_progress()
         node.heal("cluster", 1)
-        work.await_progress()
-    assert term(node) == before
-
-
-@pytest.mark.parametrize("nodes", [2, 3])
-def test_a_member_that_is_cut_off_goes_on_under_its_grants(fault_bed, nodes):
-    bed = fault_bed(nodes=nodes)
-    node, others = cast(bed, "member")
-    before = term(node)
-    with Workload(bed, kinds=PRIVATE_KINDS) as work:
-        node.cut("cluster")
-        let_the_deadlines_pass()
-        work.await_progress([node], ["overwrites"])
-        work.await_progress(others)
-        node.await_mode(VOLUME, "DIRECT")
-        node.heal("cluster")
         work.await_progress()
     assert term(node) == before
 
@@ -70,3 +54,19 @@ def test_the_larger_side_of_a_split_takes_over(fault_bed):
         node.heal("cluster")
         assert_rejoins_after_eviction(work, node)
     assert term(node) == meanwhile
+
+
+@pytest.mark.parametrize("nodes", [3, 2])
+def test_a_member_that_is_cut_off_goes_on_under_its_grants(fault_bed, nodes):
+    bed = fault_bed(nodes=nodes)
+    node, others = cast(bed, "member")
+    before = term(node)
+    with Workload(bed, kinds=PRIVATE_KINDS) as work:
+        node.cut("cluster")
+        let_the_deadlines_pass()
+        work.await_progress([node], ["overwrites"])
+        work.await_progress(others)
+        node.await_mode(VOLUME, "DIRECT")
+        node.heal("cluster")
+        work.await_progress()
+    assert term(node) == before

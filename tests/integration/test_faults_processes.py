@@ -1,27 +1,39 @@
 """The owner, a member or the target is killed or frozen, under a workload that checks its data."""
 
+import contextlib
 import errno
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from faults import (ROLES, TARGET, VOLUME, Disk, assert_rejoins_after_eviction, await_fence,
+from faults import (ROLES, VOLUME, Disk, assert_rejoins_after_eviction, await_fence,
                     await_owner_among, cast, frozen, let_the_deadlines_pass, lun_holds, term)
-from support import assert_same, fails_with
-from testbed import Options
+from proxy import is_large_read
+from support import assert_same, fails_with, keep_descriptors_to_this_thread, noise, write_durably
+from testbed import MIB, wait_until
 from testbed.commands import PATIENCE_SECONDS
 from workload.driver import Workload
 
 
 @pytest.fixture
-def bed(shared_bed):
-    bed = shared_bed(Options(target=TARGET, paths=2))
-    bed.await_health()
-    return bed
+def bed(fault_bed):
+    return fault_bed()
 
 
 def assert_role_moved_only_from_an_owner(role, others, before):
     await_owner_among(others)
     assert (term(others[0]) == before) == (role == "member")
+
+
+def waits_for_a_page(node):
+    for file in Path(f"/proc/{node.process.pid}/task").glob("*/wchan"):
+        with contextlib.suppress(OSError):  # The thread has ended.
+            if re.search("folio_wait|lock_page|wait_on_page", file.read_text()):
+                return True
+    return False
 
 
 @ROLES
@@ -88,3 +100,27 @@ def test_a_restarted_target_only_pauses_everybody(bed, outage):
         bed.target.start()
         work.await_progress()
         bed.await_health()
+
+
+def test_a_daemon_dies_although_it_is_invalidating_a_locked_page(proxied):
+    bed, proxies = proxied
+    node, (owner, _) = cast(bed, "member")
+    here, there = (each.mount_root / VOLUME / "file" for each in (node, owner))
+    write_durably(here, noise(16 * MIB), os.O_DIRECT)
+
+    with (ThreadPoolExecutor(1, initializer=keep_descriptors_to_this_thread) as reader,
+          ThreadPoolExecutor(1, initializer=keep_descriptors_to_this_thread) as writer):
+        file = reader.submit(os.open, here, os.O_RDWR).result()
+        reader.submit(os.pread, file, 1, 0).result()
+        reading, _ = proxies[node].hold(is_large_read,
+                                        lambda: reader.submit(os.pread, file, MIB, 12 * MIB))
+        writing = writer.submit(write_durably, there, noise(16 * MIB, 1), os.O_DIRECT)
+        wait_until("the recall to meet a page of that read", lambda: waits_for_a_page(node))
+        bed.kill(node)
+        assert reading.exception().errno in (errno.ENOTCONN, errno.ECONNABORTED, errno.EIO)
+        reader.submit(os.close, file)
+        writing.result()
+    with fails_with(errno.ENOTCONN):
+        here.stat()
+    bed.start(node)
+    assert_same(here.read_bytes(), noise(16 * MIB, 1))

@@ -25,7 +25,7 @@ def assert_writes_directly(node):
 
 @ROLES
 def test_a_node_that_loses_one_path_stays_direct(fault_bed, role):
-    bed = fault_bed(paths=2)
+    bed = fault_bed()
     node, _ = cast(bed, role)
     before = term(node)
     with Workload(bed) as work:
@@ -41,7 +41,7 @@ def test_a_node_that_loses_one_path_stays_direct(fault_bed, role):
 
 @ROLES
 def test_a_node_that_loses_all_paths_goes_through_the_owner(fault_bed, role):
-    bed = fault_bed(paths=2)
+    bed = fault_bed()
     node, others = cast(bed, role)
     before = term(node)
     with Workload(bed) as work:
@@ -66,7 +66,7 @@ def test_a_node_that_loses_all_paths_goes_through_the_owner(fault_bed, role):
 
 
 def test_everybody_waits_while_nobody_has_a_path(fault_bed):
-    bed = fault_bed(paths=2)
+    bed = fault_bed()
     with Workload(bed) as work:
         bed.target.cut("storage")
         for node in bed.nodes:

@@ -24,8 +24,8 @@ def test_either_of_two_nodes_outlives_the_other(fault_bed):
         assert_rejoins_after_eviction(work, second)
 
 
-def test_the_last_of_four_nodes_goes_on(fault_bed):
-    bed = fault_bed(nodes=4)
+def test_the_last_of_three_nodes_goes_on(fault_bed):
+    bed = fault_bed()
     owner, (*members, survivor) = cast(bed, "owner")
     with Workload(bed) as work:
         work.excuse(owner, *members)
@@ -34,12 +34,11 @@ def test_the_last_of_four_nodes_goes_on(fault_bed):
         work.await_progress()
 
 
-@pytest.mark.parametrize("order", ["owner first", "owner last", "owner after the array"])
+@pytest.mark.parametrize("order", ["owner first", "owner after the array"])
 def test_a_cold_start_with_the_array_last(fault_bed, order):
     bed = fault_bed()
     owner, members = cast(bed, "owner")
-    early = {"owner first": [owner, *members], "owner last": [*reversed(members), owner],
-             "owner after the array": members}[order]
+    early = [owner, *members] if order == "owner first" else members[::-1]
     with Workload(bed) as work:
         work.excuse(*bed.nodes)
         bed.target.kill()

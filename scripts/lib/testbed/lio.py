@@ -4,10 +4,12 @@ import secrets
 
 from .commands import TestbedError, wait_until
 from .lio_guest import prepare_guest
-from .target import PORT, TARGET_NAME, Lun, Target
+from .target import INITIATOR_PREFIX, PORT, TARGET_NAME, Lun, Target
 
 BOOT_SECONDS = 180
 GUEST_ADDRESS = "10.0.2.15"
+# On a busy host, the kernel's check takes the emulated timer for broken, and the boot hangs.
+KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 no_timer_check"
 NAA_PREFIX = "naa.6001405"  # LIO appends 25 digits of the serial.
 SERIAL_DIGITS = 20  # As many as a virtio disk's serial holds.
 
@@ -22,7 +24,8 @@ class Lio(Target):
             "qemu-system-x86_64", "-accel", "tcg", "-m", "512", "-nodefaults", "-no-reboot",
             "-display", "none", "-serial", "stdio", "-kernel", guest.kernel,
             "-initrd", guest.initramfs,
-            "-append", f"console=ttyS0 quiet panic=-1 target_name={TARGET_NAME}",
+            "-append", f"{KERNEL_OPTIONS} target_name={TARGET_NAME} initiators={INITIATOR_PREFIX}"
+                       f" nodes={self._options.nodes}",
             "-netdev", f"user,id=net,restrict=on{forwards}",
             "-device", "virtio-net-pci,netdev=net,romfile=",
             *(word for lun in self.luns for word in self._disk(lun)),

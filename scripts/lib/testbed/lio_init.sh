@@ -30,6 +30,19 @@ for disk in /sys/block/vd*; do
   echo 1 >"$store/attrib/emulate_tpu"
   ln -s "$store" "$group/lun/lun_$number/store"
 done
+# Only an explicit ACL can have short pings. Without them a frozen node stalls a reset for 45 s.
+# shellcheck disable=SC2154 # From the kernel's command line.
+for node in $(seq "$nodes"); do
+  acl=$group/acls/${initiators}node$node
+  mkdir "$acl"
+  echo 3 >"$acl/attrib/nopin_timeout"
+  echo 3 >"$acl/attrib/nopin_response_timeout"
+  for lun in "$group"/lun/lun_*; do
+    [ -e "$lun" ] || continue
+    mkdir "$acl/${lun##*/}"
+    ln -s "$lun" "$acl/${lun##*/}/lun"
+  done
+done
 echo 0 >"$group/attrib/authentication"
 echo 1 >"$group/attrib/generate_node_acls"
 echo 1 >"$group/attrib/cache_dynamic_acls"

@@ -12,7 +12,7 @@ from .options import Options
 from .processes import log_tail
 from .record import Json, Record
 from .service import Service
-from .target import CHAP_USER, TARGET_CHAP_USER, Target
+from .target import CHAP_USER, INITIATOR_PREFIX, TARGET_CHAP_USER, Target
 
 PORT = 7440
 MAX_SOCKET_PATH_BYTES = 107
@@ -31,7 +31,7 @@ class Node(Service):
         self.config = self.folder / "covold.toml"
         self.state_dir = self.folder / "state"
         self.mount_root = self.folder / "ClusterStorage"
-        self.initiator_name = f"iqn.2026-01.test.covol:{name}"
+        self.initiator_name = INITIATOR_PREFIX + name
         self.endpoints = [f"{address}:{PORT}" for address in self.addresses("cluster")]
         self._target = target
         self._alias = record.runtime / name  # A short way to the folder.

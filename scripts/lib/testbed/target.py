@@ -15,6 +15,7 @@ from .service import Service
 
 PORT = 3260
 TARGET_NAME = "iqn.2026-01.test.covol:array"
+INITIATOR_PREFIX = "iqn.2026-01.test.covol:"  # Then the node's name.
 CHAP_USER = "covol"
 TARGET_CHAP_USER = "array1"
 # tgt's defaults cut a large write into 8 KiB pieces, and ask for each of them.

@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "base/log.h"
+#include "frontend/fuse/guardian.h"
 #include "frontend/fuse/mount_point.h"
 #include "frontend/fuse/operations.h"
 #include "frontend/fuse/page_cache.h"
@@ -51,6 +52,7 @@ class Mount final : public FuseMount {
   ~Mount() override { INVARIANT(session_ == nullptr); }
 
   Task<> start() {
+    guardian_.emplace(point_);
     co_await client_.set_invalidator(&page_cache_);
     watch_ = loop_.watch(point_.fd);
     await_requests();
@@ -72,6 +74,8 @@ class Mount final : public FuseMount {
     watch_.reset();
     co_await operations_.drain();
     session_.reset();
+    std::function<void()> job = [this] { guardian_.reset(); };
+    co_await off_the_loop(loop_, std::move(job));
   }
 
  private:
@@ -108,6 +112,7 @@ class Mount final : public FuseMount {
   SessionPointer session_;
   fuse::PageCache page_cache_;
   std::unique_ptr<FdWatch> watch_;
+  std::optional<fuse::Guardian> guardian_;
   Mutex detaching_;
   bool attached_ = true;
   bool initialised_ = false;
