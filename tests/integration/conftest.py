@@ -35,7 +35,8 @@ def _take_down(folders):
 
 def _break_hang(seconds):
     """Only the end of its daemon frees a process from a FUSE request."""
-    os.seteuid(0)
+    if os.geteuid() != 0:
+        os.seteuid(0)  # It waits for every thread, even one that is stuck in a mount.
     print(f"The test took over {seconds} s, so its testbeds are taken down.")
     for folder in list(_folders):
         Testbed.down(folder)
