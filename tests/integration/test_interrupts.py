@@ -77,6 +77,8 @@ def place(new_bed):
 def pause(bed, node):
     bed.target.send(signal.SIGSTOP)
     wait_until("the pause", lambda: node.state_of("Volume1")["mode"] == "VOLUME_MODE_PAUSED")
+    # Only the first stat of the root waits, for a second. That would pass for the wait under test.
+    (node.mount_root / "Volume1").stat()
 
 
 def test_a_killed_process_ends_and_its_call_has_no_effect(place):

@@ -40,10 +40,10 @@ TEST_CASE("logs that copy from each other in any order end up alike, and then fa
   std::mt19937 random(GENERATE(1, 2, 3));
   std::array<EventLog, 3> logs;
   std::array<EventId, 3> last{};
-  for (int step = 0; step < 6000; ++step) {
+  for (int step = 0; step < 9000; ++step) {
     const auto node = static_cast<std::uint16_t>(random() % logs.size());
-    if (random() % 300 == 0) {  // A restart, which may have lost the file.
-      if (random() % 2 == 0) logs[node] = {};
+    if (random() % 300 == 0) {  // A restart, which at first may have lost the file.
+      if (step < 4500 && random() % 2 == 0) logs[node] = {};
       last[node] = {NodeId{node}, logs[node].next_run(NodeId{node}, WallTime(Duration(step))), 0};
     }
     REQUIRE(logs[node].add(event_of(node, last[node].run, ++last[node].sequence)));
