@@ -37,6 +37,7 @@ def test_an_audit_allows_one_unfinished_step_and_nothing_else(tmp_path, kind):
     for claimed in (STEPS + 1, STEPS - 2):
         with pytest.raises(WrongAnswer):
             job.audit(claimed)
+    job.close()
 
 
 def test_a_read_names_the_write_that_landed_late(tmp_path):

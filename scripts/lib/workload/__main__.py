@@ -47,6 +47,7 @@ def audit(jobs: list[Job]) -> int:
         try:
             if job.ledger.steps >= 0:
                 job.audit(job.ledger.steps)
+                job.close()
         except (WrongAnswer, OSError) as error:
             print(f"{job.name}: {error}", file=sys.stderr)
             status = 1

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import TracebackType
 
 from testbed import Node, Testbed, TestbedError, run, wait_until
+from testbed.commands import PATIENCE_SECONDS
 
 from .jobs import JOBS
 from .ledger import Failure, Ledger
@@ -19,6 +20,7 @@ KINDS = tuple(JOBS)
 # With these alone, no node waits for anything that another holds.
 PRIVATE_KINDS = tuple(kind for kind in KINDS if kind != "handovers")
 STEPS_OF_PROGRESS = 3
+SLOWEST_AUDIT_STEPS_PER_SECOND = 100
 LIBRARY = Path(__file__).resolve().parents[1]
 
 
@@ -143,7 +145,9 @@ class Workload:
         running = [node for node in self._bed.nodes if node.running]
         views = [(next((node for node in running if node is not worker.node), worker.node),
                   worker.number) for worker in self._workers]
-        result = run(self._command(views, audit=True), check=False)
+        steps = sum(ledger.steps for _, _, ledger in self._jobs(None, None))
+        result = run(self._command(views, audit=True), check=False,
+                     seconds=PATIENCE_SECONDS + steps / SLOWEST_AUDIT_STEPS_PER_SECOND)
         if result.returncode != 0:
             raise TestbedError(f"the workload's files are not as it left them:\n{result.stderr}")
 

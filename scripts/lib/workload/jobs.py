@@ -51,9 +51,9 @@ class Job(ABC):
         os.fdatasync(self._file)
 
     def _read(self, size_bytes: int, offset: int) -> bytes:
-        with self._path.open("rb") as file:
-            file.seek(offset)
-            return file.read(size_bytes)
+        if self._file < 0:
+            self._file = os.open(self._path, os.O_RDONLY)
+        return os.pread(self._file, size_bytes, offset)
 
 
 class Overwrites(Job):
