@@ -1,8 +1,10 @@
 #include <grpcpp/generic/generic_stub.h>
 
 #include "covol/peer/v1/peer.pb.h"
+#include "rpc/callers.h"
 #include "rpc/client/calls.h"
 #include "rpc/frames.h"
+#include "rpc/preference.h"
 #include "rpc/stream.h"
 #include "unit/rpc/echo_node.h"
 
@@ -136,6 +138,22 @@ TEST_CASE_METHOD(Pair, "a channel whose other end reads nothing ends before it f
   }
   callee->resume();
   CHECK_FALSE(works(*channel));
+}
+
+TEST_CASE("the called node ends the streams of a line whose pulses have stopped, and no others") {
+  rpc::CallQueue calls(std::make_unique<grpc::CompletionQueue>());
+  const auto heard = std::make_shared<rpc::Stream>(calls);
+  const auto silent = std::make_shared<rpc::Stream>(calls);
+  rpc::Callers callers;
+  callers.adopt(1, heard);
+  callers.adopt(2, silent);
+  for (int interval = 0; interval * rpc::kPulseInterval < std::chrono::seconds(2); ++interval) {
+    if (interval <= rpc::kSilentIntervals) CHECK_FALSE(silent->has_ended());
+    callers.hear(1);
+    callers.count_silence();
+  }
+  CHECK(silent->has_ended());
+  CHECK_FALSE(heard->has_ended());
 }
 
 TEST_CASE("frames are packed as peer.proto says, and malformed messages are refused") {
