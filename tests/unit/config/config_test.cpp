@@ -121,7 +121,7 @@ TEST_CASE_METHOD(Folder, "the sample loads as it is, and with every option switc
   CHECK(config.node.name == "node1");
   CHECK(config.admin.group_id == 0U);
   CHECK(config.iscsi.initiator_name == "iqn.2026-01.org.example:node1");
-  CHECK(config.iscsi.max_transfer_bytes == kMiB);
+  CHECK(config.iscsi.max_transfer_bytes == 256 * kKiB);
   const Config::Portal& portal = config.iscsi.portals.at(0);
   CHECK(portal.chap.value().user == "node1");
   CHECK(portal.chap.value().secret == "one secret");

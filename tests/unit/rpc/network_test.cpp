@@ -136,7 +136,6 @@ TEST_CASE_METHOD(Pair, "a channel whose other end reads nothing ends before it f
     // Sharing the connection, this keeps the sender from outrunning a wire that would take it all.
     REQUIRE(echo(*other, {frame}).size() == 1);
   }
-  callee->resume();
   CHECK_FALSE(works(*channel));
 }
 
