@@ -23,6 +23,7 @@ std::span<const Faults::Kind> Faults::all_kinds() {
       Kind{"hold commands", &Faults::hold_commands, 1s},
       Kind{"stall registering", &Faults::stall_registering, {}},
       Kind{"slow writes", &Faults::slow_writes, 1s, 2},
+      Kind{"vanish while writing", &Faults::vanish_while_writing, {}},
       Kind{"slow resets", &Faults::slow_resets, {}},
       Kind{"stall the array", &Faults::stall_array, 8s, 10},
       Kind{"restart the target", &Faults::restart_target, 8s},
@@ -79,7 +80,7 @@ std::size_t Faults::other_than(std::size_t node) {
 void Faults::strike() {
   load_.hurry();
   const std::size_t node = pick_victim();
-  load_.drop_in(node, node, true);
+  load_.drop_in(node, node);
   const Duration delay = dice_.between(0s, dice_.one_in(2) ? 300us : 3ms);
   active_.spawn(strike_after(delay, node, kinds_[dice_.below(kinds_.size())]));
 }
@@ -102,7 +103,7 @@ void Faults::follow_up_with(std::size_t node, std::initializer_list<Fault> choic
 Task<> Faults::harass_redirected(std::size_t node, Duration time) {
   for (const TimePoint end = dice_.now() + time; dice_.now() < end && !healed_.is_set();) {
     co_await last(std::min(dice_.between(500ms, 4s), end - dice_.now()));
-    load_.drop_in(node, node, true);
+    load_.drop_in(node, node);
     load_.hurry();
     if (dice_.one_in(3)) {
       follow_up_with(cluster_.coordinator().value_or(node),
@@ -118,7 +119,7 @@ Task<> Faults::harass_redirected(std::size_t node, Duration time) {
 // As when a guest is started elsewhere, because its host seems dead.
 Task<> Faults::want_file_after(Duration delay, std::size_t owner) {
   co_await last(delay);
-  load_.drop_in(other_than(owner), owner, true);
+  load_.drop_in(other_than(owner), owner);
 }
 
 Task<> Faults::strike_after(Duration delay, std::size_t node, Kind kind) {
@@ -179,7 +180,6 @@ Task<> Faults::freeze(std::size_t node, Duration time) {
   cluster_.set_frozen(node, true);
   co_await last(time);
   if (!cluster_.is_running(node)) co_return;
-  load_.drop_in(node, node, false);
   cluster_.set_frozen(node, false);
   load_.hurry();
 }
@@ -209,7 +209,7 @@ Task<> Faults::break_streams(std::size_t node, Duration /*time*/) {
 
 Task<> Faults::strand_frames(std::size_t node, Duration time) {
   cluster_.network().strand_frames(node_id(node), std::min<Duration>(time, 2s));
-  load_.drop_in(node, node, true);
+  load_.drop_in(node, node);
   load_.hurry();
   co_await last(time);
 }

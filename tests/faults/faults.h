@@ -74,6 +74,7 @@ class Faults {
   Task<> hold_commands(std::size_t node, Duration time);
   Task<> stall_registering(std::size_t node, Duration time);
   Task<> slow_writes(std::size_t node, Duration time);
+  Task<> vanish_while_writing(std::size_t node, Duration time);
   Task<> slow_resets(std::size_t node, Duration time);
   Task<> stall_array(std::size_t node, Duration time);
   Task<> restart_target(std::size_t node, Duration time);

@@ -64,7 +64,7 @@ Task<> Faults::drop_sessions(std::size_t node, Duration /*time*/) {
 Task<> Faults::hold_commands(std::size_t node, Duration time) {
   SimInitiator& initiator = cluster_.initiator(node);
   initiator.hold();
-  load_.drop_in(node, node, true);
+  load_.drop_in(node, node);
   load_.hurry();
   co_await last(dice_.between(0s, std::min<Duration>(time, 50ms)));
   if (!dice_.one_in(3)) initiator.drop_sessions();
@@ -94,7 +94,7 @@ Task<> Faults::slow_writes(std::size_t node, Duration time) {
   Node& it = nodes_[writer];
   it.data_delay = time;
   it.metadata_delay = dice_.one_in(3) ? time : 0s;
-  load_.drop_in(node, node, true);
+  load_.drop_in(node, node);
   load_.hurry();
   co_await last(dice_.between(2ms, 30ms));
   it.data_delay = it.metadata_delay = 0s;
@@ -108,6 +108,18 @@ Task<> Faults::slow_writes(std::size_t node, Duration time) {
                           &Faults::kill, &Faults::freeze, &Faults::partition, &Faults::move});
   }
   co_await last(time);
+}
+
+// The node is evicted while its writes are still in the storage, or its reads on their way.
+Task<> Faults::vanish_while_writing(std::size_t node, Duration time) {
+  if (cluster_.shape().barrier_wait == 0s && dice_.one_in(2)) nodes_[node].data_delay = 14s;
+  load_.drop_in(node, node);
+  co_await last(dice_.between(1ms, 5ms));
+  nodes_[node].data_delay = 0s;
+  if (!cluster_.is_running(node)) co_return;
+  active_.spawn(want_file_after(0s, node));
+  Task<> absence = dice_.one_in(3) ? kill(node, time + 5s) : freeze(node, time + 5s);
+  co_await absence;
 }
 
 Task<> Faults::slow_resets(std::size_t node, Duration time) {

@@ -90,21 +90,20 @@ void Load::hurry() {
   for (const auto& wake : std::exchange(resting_, {})) wake();
 }
 
-void Load::drop_in(std::size_t node, std::size_t owner, bool writes) {
+void Load::drop_in(std::size_t node, std::size_t owner) {
   if (nodes_[node]->ended || finishing_) return;
-  users_.spawn(run_once(*nodes_[node], owned_[owner], writes));
+  users_.spawn(run_once(*nodes_[node], owned_[owner]));
 }
 
-Task<> Load::run_once(Process& process, KnownFile file, bool writes) {
+Task<> Load::run_once(Process& process, KnownFile file) {
   co_await yield(process.loop);
   User user(process, history_, witness_);
-  if (writes) {
-    if (dice_.one_in(3)) co_await user.truncate(file, dice_.below(file.places));
-    const std::size_t place = dice_.below(file.places);
-    co_await user.write(file, place, 1 + dice_.below(file.places - place));
-  } else {
-    co_await user.read(file, 0, file.places);
-  }
+  const bool is_guest = file.number != owned_[process.node].number;
+  if (is_guest && dice_.one_in(2)) co_await user.truncate(file, dice_.below(file.places));
+  const std::size_t place = dice_.one_in(2) ? 0 : dice_.below(file.places);
+  co_await user.write(file, place, 1 + dice_.below(file.places - place));
+  co_await sleep(process.loop, 5ms);
+  co_await user.read(file, 0, file.places);
   co_await user.close_all();
 }
 

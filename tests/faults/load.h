@@ -21,8 +21,9 @@ class Load {
   void set_redirected(std::size_t node, bool redirected);
   // Every user that is resting makes its next few calls without a pause.
   void hurry();
-  // Starts a program on `node` that reads or rewrites the file of `owner`, and ends.
-  void drop_in(std::size_t node, std::size_t owner, bool writes);
+  // Starts a program on `node` that writes to the file of `owner`, reads it a moment later, and
+  // ends.
+  void drop_in(std::size_t node, std::size_t owner);
 
   // The users finish their calls and close their files.
   void finish();
@@ -45,7 +46,7 @@ class Load {
   KnownFile describe_file(std::size_t places);
   KnownFile make_file(std::size_t places);
   Task<> work(Process& process, Role role);
-  Task<> run_once(Process& process, KnownFile file, bool writes);
+  Task<> run_once(Process& process, KnownFile file);
   Task<> settle_strays(Process& process);
   Task<> use(User& user, KnownFile file, bool writes);
   Task<> share(User& user);
