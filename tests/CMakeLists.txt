@@ -1,6 +1,7 @@
 add_subdirectory(support)
 add_subdirectory(integration)
 add_subdirectory(model)
+add_subdirectory(mutations)
 
 covol_test(base unit/base unit covol_base)
 covol_test(runtime unit/runtime unit covol_sim_loop)

@@ -51,8 +51,10 @@ def link_simulator(replacement: Path) -> Path:
     return program
 
 
-def test_every_rule_has_a_mutant() -> None:
+def test_every_rule_has_edits_that_apply(tmp_path: Path) -> None:
     assert {mutant.rule for mutant in MUTANTS} == set(range(1, 9))
+    for mutant in MUTANTS:
+        mutate(mutant, tmp_path)
 
 
 @pytest.mark.parametrize("mutant", MUTANTS, ids=lambda it: f"rule{it.rule}-{it.name}")
