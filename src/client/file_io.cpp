@@ -159,6 +159,8 @@ Task<Status> FileIo::clean_tail(File& file) {
       Status zeroed =
           co_await write_claimed(file, end, ByteView(kZeros).subspan(end % kBlockBytes));
       if (!zeroed.ok()) co_return zeroed;
+      // So that it is flushed before the grant goes, even if nothing more is written.
+      file.note_change(end, loop_);
     }
     // Unless a write that began before the tail became unclean has moved the end.
     file.tail_is_clean = file.size_bytes == end;

@@ -16,6 +16,7 @@ std::span<const Faults::Kind> Faults::all_kinds() {
       Kind{"break streams", &Faults::break_streams, 1s},
       Kind{"strand frames", &Faults::strand_frames, 1s},
       Kind{"partition", &Faults::partition, 1200ms, 2},
+      Kind{"isolate the coordinator", &Faults::isolate_coordinator, {}},
       Kind{"lose one path", &Faults::lose_one_path, 8s},
       Kind{"lose all paths", &Faults::lose_all_paths, 8s},
       Kind{"redirect blocks", &Faults::redirect_blocks, {}, 3},
@@ -230,6 +231,13 @@ Task<> Faults::partition(std::size_t node, Duration time) {
     }
     if (parted) co_await last(time);
   }
+}
+
+Task<> Faults::isolate_coordinator(std::size_t node, Duration time) {
+  const NodeId victim = node_id(cluster_.coordinator().value_or(node));
+  cluster_.network().set_cut(victim, true);
+  co_await last(time + 5s);
+  cluster_.network().set_cut(victim, false);
 }
 
 }  // namespace covol::test

@@ -60,6 +60,7 @@ class Faults {
   Task<> break_streams(std::size_t node, Duration time);
   Task<> strand_frames(std::size_t node, Duration time);
   Task<> partition(std::size_t node, Duration time);
+  Task<> isolate_coordinator(std::size_t node, Duration time);
 
   // Storage, in faults_storage.cpp.
   void set_trouble(std::size_t node, std::size_t path, Trouble trouble);

@@ -1,6 +1,6 @@
 // Sequences that corrupted data on real targets, and ones that random faults have found.
 #include "lun/scsi.h"
-#include "sim/files.h"
+#include "sim/scenario.h"
 
 namespace covol::test {
 namespace {
@@ -66,6 +66,29 @@ TEST_CASE("on LIO's iblock, only the configured wait keeps a slow write from lan
   file.write(0, kBlockBytes, 'c');
   cluster.loop().run_for(5s);
   REQUIRE(file.read(0, 1) == (waits ? "c" : "b"));
+}
+
+TEST_CASE("a tail that was zeroed for an abandoned write is not later taken for lost data") {
+  SimCluster cluster(GENERATE(range(1, 4)));
+  cluster.boot();
+  const std::size_t owner = cluster.coordinator().value_or(0);
+  const std::size_t asker = (owner + 1) % 3;
+  const OpenFile own = create_file(cluster, owner, "disk");
+  own.write(0, kBlockBytes, 'a');
+  own.resize(100);
+  const OpenFile third = open_file(cluster, (owner + 2) % 3, "disk");
+  cluster.volume(asker).set_redirection("a test asked for it");
+  const OpenFile redirected = open_file(cluster, asker, "disk");
+  cluster.target().delay_each_write([&](const SimWrite& write) {
+    if (write.data[0] != std::byte{'a'} || !cluster.is_running(asker)) return 0ms;
+    cluster.kill(asker);
+    return 20ms;
+  });
+  REQUIRE_FALSE(redirected.try_write(2 * kBlockBytes, 1, 'b').ok());
+
+  third.write(0, 100, 'c');
+  cluster.initiator(owner).drop_sessions();
+  REQUIRE(own.read(0, 1) == "c");
 }
 
 TEST_CASE("a lone node outlives a restart of the array in the middle of a change") {
