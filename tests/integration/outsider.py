@@ -1,7 +1,9 @@
 """An iSCSI initiator that shares no code with Covol: libiscsi's own blocking calls."""
 
 import ctypes
+import select
 import struct
+import threading
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint8, c_uint64, c_void_p
 
 from support import inside
@@ -44,11 +46,23 @@ class Outsider:
             portal = bed.target.portals[0].encode()
             failed = _library.iscsi_full_connect_sync(self._context, portal, self._lun)
         assert not failed, _library.iscsi_get_error(self._context)
+        self._turn = threading.Lock()
+        self._leaving = threading.Event()
+        self._keeper = threading.Thread(target=self._answer_pings, daemon=True)
+        self._keeper.start()
+
+    def _answer_pings(self):
+        """The target drops a session that does not."""
+        while not self._leaving.wait(0.2):
+            with self._turn:
+                _library.iscsi_service(self._context, select.POLLIN | select.POLLOUT)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
+        self._leaving.set()
+        self._keeper.join()
         _library.iscsi_destroy_context(self._context)
 
     def keys(self):
@@ -77,7 +91,8 @@ class Outsider:
         function = getattr(_library, f"iscsi_{name}_sync")
         function.restype = POINTER(_Task)
         for _ in range(_MAX_UNIT_ATTENTIONS):
-            pointer = function(self._context, self._lun, *arguments)
+            with self._turn:
+                pointer = function(self._context, self._lun, *arguments)
             assert pointer, _library.iscsi_get_error(self._context)
             task = pointer.contents
             status, sense_key = task.status, task.sense[1]
