@@ -64,7 +64,9 @@ def export_with_qemu(bed: Testbed, host: Node, lun: Lun) -> Path:
 
 
 def run(folder: Path, settings: Settings, names: list[str]) -> Iterator[Row]:
-    options = Options(spare_nodes=1, spare_luns=1, size_bytes=2 * settings.file_bytes + 128 * MIB)
+    # tgt stalls after each ping, which Covol works around and the peer does not.
+    options = Options(spare_nodes=1, spare_luns=1, pings=False,
+                      size_bytes=2 * settings.file_bytes + 128 * MIB)
     with Testbed.running(folder, options) as bed:
         owner = bed.owner("Volume1")
         node = next(node for node in bed.nodes if node is not owner)

@@ -47,7 +47,10 @@ Task<> Heartbeat::run() {
   while (health_.ok()) {
     const TimePoint due = loop_.now() + kHeartbeatInterval;
     hurried_ = false;
+    const std::uint64_t generation = lun().generation();
     const Status beaten = co_await beat();
+    // Writes wait for the first beat of a new generation.
+    if (generation != lun().generation()) hurried_ = true;
     problem_ = beaten.ok() ? "" : beaten.error().message;
     if (health_.ok() && !hurried_) co_await wake_.wait_for(due - loop_.now());
   }
@@ -158,10 +161,7 @@ Task<Status> Heartbeat::beat() {
     if (!reservation.ok()) co_return reservation.error();
     sighting.reservation = *reservation;
   }
-  if (lun().generation() != sighting.generation) {
-    hurried_ = true;
-    co_return Status{};
-  }
+  if (lun().generation() != sighting.generation) co_return Status{};
 
   note_timing(sighting.generation);
   route_.saw_roster(*roster);

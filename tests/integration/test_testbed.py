@@ -136,7 +136,8 @@ def test_down_clears_frozen_daemons_dead_mounts_and_stuck_commands(new_bed):
                           stdout=subprocess.PIPE) as stuck:
         assert stuck.stdout.readline() == b"started\n"
         command("down", bed.folder)
-        assert stuck.wait(60) == -signal.SIGKILL
+        # The shell reports its child's death if that comes just before its own.
+        assert stuck.wait(60) in (-signal.SIGKILL, 128 + signal.SIGKILL)
     assert_gone(bed.folder, processes)
 
 

@@ -30,6 +30,7 @@ class Options:
     chap: str = "none"
     log_level: str = "info"
     target: str = "tgt"
+    pings: bool = True  # From tgt.
 
     def check(self) -> None:
         for flag, value, least, most in [

@@ -24,10 +24,9 @@ TUNING = {
     "MaxXmitDataSegmentLength": "262144",
     "FirstBurstLength": "262144",
     "InitialR2T": "No",
-    # Without pings, a dead node with unread replies stalls every LUN RESET.
-    "nop_interval": "1",
-    "nop_count": "2",
 }
+# Without pings, a dead node with unread replies stalls every LUN RESET.
+PINGS = {"nop_interval": "1", "nop_count": "2"}
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ class Tgt(Target):
         self._spawn([*self._environment, "tgtd", "--foreground", "--iscsi", portals])
         wait_until("tgtd to answer", self._answers)
         self._admin("target", "new", "--tid=1", f"--targetname={TARGET_NAME}")
-        for name, value in TUNING.items():
+        for name, value in (TUNING | PINGS if self._options.pings else TUNING).items():
             self.tune(name, value)
         for lun in self.luns:
             self._attach(lun)
