@@ -23,9 +23,15 @@ Task<> LeasedDisk::verify() {
 }
 
 Task<Status> LeasedDisk::read(DiskOffset offset, ByteSpan data) {
-  Status read = co_await lun_.read(offset, data);
-  if (!read.ok()) co_return read;
-  if (must_verify()) co_await verify();
+  Status read;
+  std::uint64_t losses = 0;
+  do {
+    // Verify first: an overwrite that ends in between would hide the loss that the read had seen.
+    if (must_verify()) co_await verify();
+    losses = lun_.cache_losses();
+    read = co_await lun_.read(offset, data);
+    if (!read.ok()) co_return read;
+  } while (losses != lun_.cache_losses());
   // A lease that lapsed and was renewed will do: it shows that nobody was given these blocks.
   if (!lease_.is_open()) read = co_await lease_.wait_until_open();
   co_return read;

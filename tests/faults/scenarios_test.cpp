@@ -68,6 +68,21 @@ TEST_CASE("on LIO's iblock, only the configured wait keeps a slow write from lan
   REQUIRE(file.read(0, 1) == (waits ? "c" : "b"));
 }
 
+TEST_CASE("a read does not show a lost cache that a concurrent overwrite hides") {
+  SimCluster cluster(GENERATE(range(1, 4)));
+  cluster.boot();
+  constexpr std::size_t kBytes = 16 * kBlockBytes;
+  const OpenFile file = create_file(cluster, 2, "disk");
+  file.write(0, kBytes, 'a');
+  file.sync();
+  file.write(0, kBytes, 'b');
+  PendingWrite overwrite(file, 0, kBytes, 'c');
+  cluster.target().power_cut();
+  cluster.target().power_on();
+  REQUIRE(file.read(0, kBytes).find('a') == std::string::npos);
+  REQUIRE_OK(overwrite.await());
+}
+
 TEST_CASE("a tail that was zeroed for an abandoned write is not later taken for lost data") {
   SimCluster cluster(GENERATE(range(1, 4)));
   cluster.boot();
