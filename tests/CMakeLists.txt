@@ -25,3 +25,9 @@ endif()
 
 # These run under TSan too, with scripts/test --long.
 set_property(TEST unit.runtime contract.target APPEND PROPERTY LABELS threads)
+
+# A sanitized build is about 30 times slower, so its random runs take only their first seeds.
+if(COVOL_SANITIZE)
+  set_property(TEST sim.cluster_sim PROPERTY ENVIRONMENT COVOL_SEED=1)
+  set_property(TEST unit.lun PROPERTY ENVIRONMENT COVOL_SEED=1-5)
+endif()

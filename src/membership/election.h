@@ -32,8 +32,8 @@ class Election {
   Task<std::optional<Victory>> run_until_won();
   void stop();
   // Run it beside a term, until `over` is set and the heartbeat's change is notified. A term that
-  // has lost its lease cannot end while one of its writes is in doubt, and that takes a reservation.
-  // If the array has forgotten it, there may be no other node to make one.
+  // has lost its lease cannot end while one of its writes is in doubt, and that takes a
+  // reservation. If the array has forgotten it, there may be no other node to make one.
   Task<> reserve_if_stuck(const Lease& term, const bool& over);
 
   // Why nobody of this cluster can coordinate; usually empty.

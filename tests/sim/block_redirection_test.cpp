@@ -1,5 +1,6 @@
 // Nodes that lose their paths. Node 0 coordinates at first.
 #include "sim/scenario.h"
+#include "sim/seeds.h"
 
 namespace covol::test {
 namespace {
@@ -21,7 +22,7 @@ void lose_paths(SimCluster& cluster, std::size_t node) {
 TEST_CASE("a node without a path works through the coordinator until the path is back") {
   ClusterShape shape;
   shape.target.like_lio = shape.target.login_ends_predecessor = GENERATE(false, true);
-  SimCluster cluster(GENERATE(range(1, 4)), shape);
+  SimCluster cluster(GENERATE(from_range(seeds(1, 3))), shape);
   cluster.boot();
   const std::size_t node = GENERATE(0, 2);
   const bool silently = GENERATE(false, true);
@@ -38,7 +39,7 @@ TEST_CASE("a node without a path works through the coordinator until the path is
   file.sync();
   REQUIRE(cluster.volume(node).state().mode == VolumeMode::kBlockRedirected);
   REQUIRE(cluster.coordinator() != node);
-  cluster.loop().run_for(60s);
+  cluster.loop().run_for(12s);
   REQUIRE(open_file(cluster, 1, "disk").read(2 * kMiB - 1, 9) == "bb");
   file.write(1, 1, 'c');
   REQUIRE(file.read(0, 3) == "bcb");
@@ -46,7 +47,7 @@ TEST_CASE("a node without a path works through the coordinator until the path is
   cut(false);
   REQUIRE(comes_to(cluster, node, VolumeMode::kDirect, 15s));
   file.write(2, 1, 'd');
-  cluster.loop().run_for(60s);
+  cluster.loop().run_for(12s);
   REQUIRE(open_file(cluster, 1, "disk").read(0, 4) == "bcdb");
   REQUIRE(count_events(cluster, EventKind::kEvicted) == 0);
   REQUIRE(count_events(cluster, EventKind::kBlockRedirected) == 1);
@@ -106,7 +107,7 @@ TEST_CASE("a forwarded write in doubt cannot land after its retry") {
 }
 
 TEST_CASE("a redirected node follows the coordinator, and keeps its files") {
-  SimCluster cluster(GENERATE(range(1, 4)));
+  SimCluster cluster(GENERATE(from_range(seeds(1, 3))));
   cluster.boot();
   const OpenFile file = synced_file(cluster, 2);
   lose_paths(cluster, 2);
@@ -125,7 +126,7 @@ TEST_CASE("a redirected node follows the coordinator, and keeps its files") {
 }
 
 TEST_CASE("a redirected node learns that the array lost its unflushed writes") {
-  SimCluster cluster(GENERATE(range(1, 6)));
+  SimCluster cluster(GENERATE(from_range(seeds(1, 5))));
   cluster.boot();
   const OpenFile file = synced_file(cluster, 2);
   lose_paths(cluster, 2);

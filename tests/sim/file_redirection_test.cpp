@@ -1,6 +1,7 @@
 // A volume whose file I/O is all done by the coordinator's node, at first node 0.
 #include "format/layout.h"
 #include "sim/scenario.h"
+#include "sim/seeds.h"
 
 namespace covol::test {
 namespace {
@@ -42,7 +43,7 @@ TEST_CASE("while files are redirected, only the coordinator's node writes data")
 }
 
 TEST_CASE("a redirected write that was acknowledged outlives the node that did it") {
-  SimCluster cluster(GENERATE(range(1, 4)));
+  SimCluster cluster(GENERATE(from_range(seeds(1, 3))));
   cluster.boot();
   redirect(cluster, true);
   const OpenFile file = create_file(cluster, 2, "disk");
@@ -76,7 +77,7 @@ TEST_CASE("a redirected append is made once, whenever its answer is lost") {
 }
 
 TEST_CASE("a redirected write that waited through a takeover does not land after its retry") {
-  SimCluster cluster(GENERATE(range(1, 6)), {.nodes = 4});
+  SimCluster cluster(GENERATE(from_range(seeds(1, 5))), {.nodes = 4});
   cluster.boot();
   const OpenFile holder = create_file(cluster, 3, "disk");
   holder.write(0, 1, 'a');

@@ -82,7 +82,11 @@ void cut_again_and_again(std::uint64_t seed) {
 }  // namespace
 
 TEST_CASE("a power cut at any write keeps every change of a name and every synced byte") {
+#ifdef __OPTIMIZE__
   cut_at_every_write(5, 60);
+#else
+  cut_at_every_write(5, 10);
+#endif
 }
 
 TEST_CASE("a power cut at any write is survived, on more seeds", "[.long]") {

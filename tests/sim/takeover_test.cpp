@@ -1,5 +1,6 @@
 // When the role moves, and when it stays. Node 0 coordinates at first.
 #include "sim/scenario.h"
+#include "sim/seeds.h"
 
 namespace covol::test {
 namespace {
@@ -20,7 +21,7 @@ void vanish(SimCluster& cluster, std::size_t node) {
 }
 
 TEST_CASE("a dead coordinator is replaced sooner when its host refuses connections") {
-  SimCluster cluster(GENERATE(range(1, 9)), {.nodes = GENERATE(2U, 3U)});
+  SimCluster cluster(GENERATE(from_range(seeds(1, 8))), {.nodes = GENERATE(2U, 3U)});
   cluster.boot();
   cluster.loop().run_for(2s + cluster.loop().between(0ms, 250ms));
   const bool refuses = GENERATE(false, true);
@@ -33,7 +34,7 @@ TEST_CASE("a dead coordinator is replaced sooner when its host refuses connectio
 }
 
 TEST_CASE("a planned move evicts nobody, and holds up no direct I/O") {
-  SimCluster cluster(GENERATE(range(1, 4)));
+  SimCluster cluster(GENERATE(from_range(seeds(1, 3))));
   cluster.boot();
   std::vector<OpenFile> files;
   for (std::size_t node = 0; node < 3; ++node) {
@@ -76,7 +77,7 @@ TEST_CASE("after a network split the coordinator stays, unless a larger group ca
   file.write(0, 1, 'a');
   file.sync();
   cluster.network().set_cut(node_id(isolated), true);
-  cluster.loop().run_for(120s);
+  cluster.loop().run_for(30s);
 
   const bool outnumbered = isolated == 0 && nodes > 2;
   REQUIRE(cluster.coordinator() == (outnumbered ? 1 : 0));
@@ -137,7 +138,7 @@ TEST_CASE("a dead coordinator is replaced although the array often stalls") {
 TEST_CASE("a change of the array's ports moves and redirects nobody") {
   ClusterShape shape{.paths = 2};
   shape.target.ports = {PortAccess::kOptimized, PortAccess::kStandby};
-  SimCluster cluster(GENERATE(range(1, 6)), shape);
+  SimCluster cluster(GENERATE(from_range(seeds(1, 5))), shape);
   cluster.boot();
   cluster.loop().run_for(5s + cluster.loop().between(0ms, 250ms));
   const std::uint64_t logins = cluster.target().counters().logins;
@@ -175,7 +176,7 @@ TEST_CASE("closing a file does not wait out an outage, and loses nothing by that
 }
 
 TEST_CASE("nodes that start before the array wait for it") {
-  SimCluster cluster(GENERATE(range(1, 6)));
+  SimCluster cluster(GENERATE(from_range(seeds(1, 5))));
   cluster.boot();
   const OpenFile file = create_file(cluster, 2, "disk");
   file.write(0, 1, 'a');

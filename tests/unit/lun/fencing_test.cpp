@@ -1,3 +1,4 @@
+#include "sim/seeds.h"
 #include "unit/lun/lun_rig.h"
 
 namespace covol::test {
@@ -242,7 +243,7 @@ Task<Status> count_up(LunRig::Node& node, DiskOffset spot, std::uint8_t versions
 }
 
 TEST_CASE("under random faults no write lands late, and the holder keeps the reservation") {
-  const int seed = GENERATE(range(1, 41));
+  const std::uint64_t seed = GENERATE(from_range(seeds(1, 40)));
   CAPTURE(seed);
   LunRig rig(seed);
   const std::array nodes = {&rig.start_holder(kKeyA, 2), &rig.start(kKeyB, 2)};

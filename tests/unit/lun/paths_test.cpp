@@ -1,5 +1,6 @@
 // Paths that go silent, and that return. All times are simulated.
 #include "lun/probe.h"
+#include "sim/seeds.h"
 #include "unit/lun/lun_rig.h"
 
 namespace covol::test {
@@ -264,7 +265,7 @@ void upset_a_path(LunRig& rig, SimInitiator& paths, bool has_alua) {
 }
 
 TEST_CASE("under random path faults no write lands after its retry, and every path comes back") {
-  const int seed = GENERATE(range(1, 61));
+  const std::uint64_t seed = GENERATE(from_range(seeds(1, 60)));
   CAPTURE(seed);
   constexpr std::size_t kPaths = 3;
   const bool has_alua = seed % 2 == 0;
