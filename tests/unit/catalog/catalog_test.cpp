@@ -123,7 +123,8 @@ TEST_CASE("jobs that arrive together share one flush, and one that fails is undo
   std::vector<Task<Status>> jobs;
   for (std::uint64_t n = 0; n < 32; ++n) jobs.push_back(bench.catalog->run(make_symlinks(n, 1)));
   jobs.insert(jobs.begin() + 5, bench.catalog->run(make_symlinks(98, 3)));
-  REQUIRE(bench.loop.run(run_all(bench.loop, std::move(jobs))).is(Errc::kExists));
+  const Status first_failure = bench.loop.run(run_all(bench.loop, std::move(jobs)));
+  REQUIRE(first_failure.is(Errc::kExists));
   REQUIRE(bench.target.counters().flushes == flushes + 1);
   REQUIRE(bench.number("SELECT count(*) FROM entries") == 33);
   REQUIRE(bench.target.counters().flushes == flushes + 1);
