@@ -1,6 +1,6 @@
 // The contents of regular files: their extents and sizes.
 //
-// No extent lies wholly past the end of its file, except while the file is listed for trimming. The
+// Only reserved blocks lie wholly past the end of a file, except while it is listed as cut. The
 // bytes between the end of a file and the end of its last block are undefined.
 #pragma once
 
@@ -11,9 +11,11 @@ namespace covol::contents {
 // Up to `limit` extents, clipped to `window`.
 std::vector<Extent> extents(Transaction& txn, InodeId inode, Range window, std::size_t limit);
 
-// Maps holes to blocks from the writer's pool, and raises the size to at least `size_bytes`.
+// Puts `added` and `holes` in the place of what is there, and raises the size to at least
+// `size_bytes`. Blocks that are new to the file come from the writer's pool.
 Status commit(Transaction& txn, Incarnation writer, InodeId inode, const std::vector<Extent>& added,
-              std::uint64_t size_bytes, std::optional<FileTime> modified);
+              std::uint64_t size_bytes, std::optional<FileTime> modified,
+              const std::vector<Range>& holes = {});
 
 // The size may not grow (kConflict). A large cut leaves the file listed for trimming.
 Result<Attributes> change_attributes(Transaction& txn, InodeId inode,
@@ -23,8 +25,9 @@ Result<Attributes> change_attributes(Transaction& txn, InodeId inode,
 struct Untrimmed {
   InodeId inode{};
   bool deleted = false;
+  bool cut = false;  // What lies past its end is to be freed.
 };
-void schedule_trim(Transaction& txn, InodeId inode);
+void schedule_destruction(Transaction& txn, InodeId inode);
 // Up to `limit` of the listed files, in order, starting after `after`.
 std::vector<Untrimmed> untrimmed(Transaction& txn, InodeId after, std::size_t limit);
 bool needs_trim(Transaction& txn, const Attributes& file);

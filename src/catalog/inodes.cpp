@@ -56,6 +56,7 @@ Attributes make(Transaction& txn, const NewInode& wanted, InodeId parent) {
 
 void erase(Transaction& txn, InodeId inode) {
   txn.db.execute("DELETE FROM inodes WHERE id = ?", inode);
+  txn.db.execute("DELETE FROM xattrs WHERE inode = ?", inode);
   --txn.counters.inodes;
   txn.changed.insert(inode);
 }

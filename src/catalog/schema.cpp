@@ -17,7 +17,8 @@ constexpr std::uint64_t kFirstDatabaseBlocks = 8 * kMiB / kBlockBytes;
 // docs/disk-format.md explains each table.
 constexpr const char* kTables = R"sql(
 CREATE TABLE counters (id INTEGER PRIMARY KEY, commits INT, total_blocks INT, free_blocks INT,
-  pooled_blocks INT, inodes INT, last_inode INT, last_cookie INT);
+  pooled_blocks INT, inodes INT, last_inode INT, last_cookie INT, reserved_blocks INT,
+  discarded_blocks INT);
 CREATE TABLE segments (position INTEGER PRIMARY KEY, is_log INT, start INT, blocks INT);
 CREATE TABLE inodes (id INTEGER PRIMARY KEY, mode INT, links INT, uid INT, gid INT, device INT,
   size INT, blocks INT, atime INT, atime_ns INT, mtime INT, mtime_ns INT, ctime INT, ctime_ns INT,
@@ -25,13 +26,15 @@ CREATE TABLE inodes (id INTEGER PRIMARY KEY, mode INT, links INT, uid INT, gid I
 CREATE TABLE entries (directory INT, name BLOB, inode INT, type INT, cookie INT,
   PRIMARY KEY (directory, name)) WITHOUT ROWID;
 CREATE INDEX entries_by_cookie ON entries (directory, cookie);
-CREATE TABLE extents (inode INT, file_block INT, disk_block INT, blocks INT,
+CREATE TABLE extents (inode INT, file_block INT, disk_block INT, blocks INT, reserved INT,
   PRIMARY KEY (inode, file_block)) WITHOUT ROWID;
+CREATE TABLE xattrs (inode INT, name BLOB, value BLOB, PRIMARY KEY (inode, name));
+CREATE TABLE discarded (start INTEGER PRIMARY KEY, blocks INT);
 CREATE TABLE free (start INTEGER PRIMARY KEY, blocks INT);
 CREATE INDEX free_by_size ON free (blocks);
 CREATE TABLE pools (incarnation INT, start INT, blocks INT,
   PRIMARY KEY (incarnation, start)) WITHOUT ROWID;
-CREATE TABLE untrimmed (inode INTEGER PRIMARY KEY);
+CREATE TABLE untrimmed (inode INTEGER PRIMARY KEY, cut INT);
 CREATE TABLE outcomes (incarnation INT, request INT, response BLOB,
   PRIMARY KEY (incarnation, request)) WITHOUT ROWID;
 CREATE TABLE records (key BLOB PRIMARY KEY, version INT, value BLOB);
@@ -81,6 +84,18 @@ Result<Bytes> empty_database(const SegmentTable& segments, std::uint64_t total_b
 
 }  // namespace
 
+Task<Status> claim_storage(Disk& disk, Range blocks) {
+  // Not zeros, which an array need not store; and no log starts like this.
+  const Bytes filler(kMiB, std::byte{0xff});
+  Status status;
+  while (status.ok() && !blocks.empty()) {
+    const std::size_t bytes = std::min<std::uint64_t>(filler.size(), blocks.size() * kBlockBytes);
+    status = co_await disk.write(offset_of_block(blocks.begin), ByteView(filler).first(bytes));
+    blocks.begin += bytes / kBlockBytes;
+  }
+  co_return status;
+}
+
 Task<Status> write_empty_catalog(Disk& disk, Uuid volume, std::uint64_t lun_bytes, FileTime now) {
   INVARIANT(lun_bytes >= layout::kMinLunBytes);
   const Range log{layout::kFirstBlock, layout::kFirstBlock + kLogBlocks};
@@ -89,9 +104,8 @@ Task<Status> write_empty_catalog(Disk& disk, Uuid volume, std::uint64_t lun_byte
   const Result<Bytes> image = empty_database(segments, lun_bytes / kBlockBytes, now);
   if (!image.ok()) co_return image.error();
 
-  const Bytes no_log_header(kBlockBytes);
   MirrorState state;
-  Status status = co_await disk.write(offset_of_block(log.begin), no_log_header);
+  Status status = co_await claim_storage(disk, {log.begin, database.end});
   if (status.ok()) status = co_await disk.write(offset_of_block(database.begin), *image);
   if (status.ok()) status = co_await write_segment_table(disk, volume, state, segments);
   co_return status;

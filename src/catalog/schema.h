@@ -7,6 +7,10 @@
 
 namespace covol {
 
+// Writes to blocks that the catalog is about to get, so that a thin array runs out now, and not in
+// the middle of a commit.
+Task<Status> claim_storage(Disk& disk, Range blocks);
+
 // Writes a catalog that holds an empty root directory, and its segment table. Durable on success.
 Task<Status> write_empty_catalog(Disk& disk, Uuid volume, std::uint64_t lun_bytes, FileTime now);
 

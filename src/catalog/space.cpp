@@ -9,6 +9,11 @@ constexpr std::uint64_t kReserveBlocks = 4 * kMiB / kBlockBytes;
 // A block in a pool may become an extent of its own, and its commit must not fail. So one more
 // block is kept for the catalog for each so many that are lent.
 constexpr std::uint64_t kLentPerReserveBlock = 32;
+// Likewise, each reserved block may become an extent of its own when it is written.
+constexpr std::uint64_t kReservedPerReserveBlock = 64;
+// Less is not worth a command: few arrays could use it.
+constexpr std::uint64_t kSmallestUnmapBlocks = 64 * kKiB / kBlockBytes;
+constexpr std::uint64_t kUnmapStepBlocks = 256 * kMiB / kBlockBytes;
 // One refill takes at most this share of what is left, unless that is next to nothing.
 constexpr std::uint64_t kShareOfFree = 8;
 constexpr std::uint64_t kSmallLoanBlocks = kMiB / kBlockBytes;
@@ -53,9 +58,14 @@ std::uint64_t free_beyond(const Counters& counters, std::uint64_t kept_blocks) {
   return counters.free_blocks - std::min(counters.free_blocks, kept_blocks);
 }
 
+// What the catalog may need for commits that must not fail.
+std::uint64_t promised_blocks(const Counters& counters) {
+  return counters.pooled_blocks / kLentPerReserveBlock +
+         counters.reserved_blocks / kReservedPerReserveBlock;
+}
+
 std::uint64_t lendable_blocks(const Counters& counters) {
-  const std::uint64_t spare =
-      free_beyond(counters, kReserveBlocks + counters.pooled_blocks / kLentPerReserveBlock);
+  const std::uint64_t spare = free_beyond(counters, kReserveBlocks + promised_blocks(counters));
   return spare - spare / (kLentPerReserveBlock + 1);
 }
 
@@ -100,6 +110,35 @@ void release(Transaction& txn, Range blocks) {
     blocks.end = after->end;
   }
   insert_free(txn, blocks);
+}
+
+void discard(Transaction& txn, Range blocks) {
+  if (!txn.unmaps || blocks.size() < kSmallestUnmapBlocks) return release(txn, blocks);
+  txn.db.execute("INSERT INTO discarded VALUES (?, ?)", blocks.begin, blocks.size());
+  txn.counters.discarded_blocks += blocks.size();
+}
+
+std::vector<Range> discarded(Transaction& txn) {
+  std::vector<Range> found;
+  std::uint64_t room = txn.unmaps ? kUnmapStepBlocks : Range::kNoEnd;
+  Rows rows =
+      txn.db.query("SELECT start, blocks FROM discarded ORDER BY start LIMIT ?", kMaxRangesPerStep);
+  for (std::uint64_t start = 0, blocks = 0; room > 0 && rows.next(start, blocks);) {
+    found.push_back({start, start + std::min(blocks, room)});
+    room -= found.back().size();
+  }
+  return found;
+}
+
+void release_discarded(Transaction& txn, const std::vector<Range>& ranges) {
+  for (const Range blocks : ranges) {
+    txn.db.execute("DELETE FROM discarded WHERE start = ? AND blocks = ?", blocks.begin,
+                   blocks.size());
+    txn.db.execute("UPDATE discarded SET start = ?, blocks = blocks - ? WHERE start = ?",
+                   blocks.end, blocks.size(), blocks.begin);
+    txn.counters.discarded_blocks -= blocks.size();
+    release(txn, blocks);
+  }
 }
 
 Result<std::vector<Range>> lend(Transaction& txn, Incarnation borrower,
@@ -148,16 +187,17 @@ void dissolve_pool(Transaction& txn, Incarnation borrower) {
 }
 
 Status check_room(const Transaction& txn) {
-  if (txn.cramped || txn.counters.free_blocks < txn.counters.pooled_blocks / kLentPerReserveBlock) {
+  if (txn.cramped || txn.counters.free_blocks < promised_blocks(txn.counters)) {
     return Error{Errc::kNoSpace, "the volume is full"};
   }
   return {};
 }
 
 SpaceUsage usage(const Counters& counters) {
-  return {counters.total_blocks * kBlockBytes,
-          (free_beyond(counters, kReserveBlocks) + counters.pooled_blocks) * kBlockBytes,
-          counters.inodes};
+  const std::uint64_t kept = kReserveBlocks + counters.reserved_blocks / kReservedPerReserveBlock;
+  const std::uint64_t unused =
+      free_beyond(counters, kept) + counters.pooled_blocks + counters.discarded_blocks;
+  return {counters.total_blocks * kBlockBytes, unused * kBlockBytes, counters.inodes};
 }
 
 }  // namespace covol::space

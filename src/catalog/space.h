@@ -1,5 +1,5 @@
 // Free space and pools. Every block after the fixed areas is in exactly one place: free, in one
-// incarnation's pool, in a file's extent, or in a segment of the catalog.
+// incarnation's pool, in a file's extent, in a segment of the catalog, or discarded.
 #pragma once
 
 #include "catalog/transaction.h"
@@ -9,6 +9,13 @@ namespace covol::space {
 // Takes up to `blocks` of the free ones, in as few ranges as it can, and a bounded number.
 std::vector<Range> allocate(Transaction& txn, std::uint64_t blocks);
 void release(Transaction& txn, Range blocks);
+
+// For blocks that held a file's data. If they are to be unmapped, they are kept aside until then.
+void discard(Transaction& txn, Range blocks);
+// A bounded start of what is kept aside.
+std::vector<Range> discarded(Transaction& txn);
+// Frees what discarded() gave. No UNMAP of it may be pending.
+void release_discarded(Transaction& txn, const std::vector<Range>& ranges);
 
 // Moves free blocks to a pool: fewer than wanted as the volume fills up, and none of the last,
 // which are kept for the catalog. Fails with kNoSpace rather than lend nothing.

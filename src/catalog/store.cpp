@@ -48,6 +48,10 @@ Task<> Catalog::Store::write_segments(Status& outcome) {
   outcome = co_await write_segment_table(disk_, volume_, segments_state_, segments_);
 }
 
+Task<> Catalog::Store::claim(Range blocks, Status& outcome) {
+  outcome = co_await claim_storage(disk_, blocks);
+}
+
 void Catalog::Store::open(std::uint64_t commit_seen, CatalogTuning tuning) {
   Status read;
   worker_.block_on(read_segments(read));
@@ -122,6 +126,10 @@ void Catalog::Store::keep_headroom() {
   const Job grow = [this](Transaction& txn) {
     const std::uint64_t share = pages_.size_bytes() / kBlockBytes / kGrowthShare;
     for (const Range segment : space::allocate(txn, std::max(kMinGrowthBlocks, share))) {
+      Status claimed;
+      worker_.block_on(claim(segment, claimed));
+      if (claimed.is(Errc::kNoSpace)) return claimed;
+      throw_unless_ok(claimed);
       add_database_segment(txn.db, segment);
     }
     return Status{};
@@ -129,7 +137,8 @@ void Catalog::Store::keep_headroom() {
   const std::array jobs = {&grow};
   cramped_ = !has_headroom();
   while (cramped_ && counters_.free_blocks > 0) {
-    transact(jobs, {});
+    // The array is full, and may not be at the next attempt.
+    if (!transact(jobs, {}).front().ok()) return;
     publish_segments();
     cramped_ = !has_headroom();
   }

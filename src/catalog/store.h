@@ -33,6 +33,7 @@ class Catalog::Store {
   void publish_segments();
   Task<> read_segments(Status& outcome);
   Task<> write_segments(Status& outcome);
+  Task<> claim(Range blocks, Status& outcome);
 
   Worker& worker_;
   Disk& disk_;

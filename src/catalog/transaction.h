@@ -19,6 +19,8 @@ struct Counters {
   std::uint64_t inodes = 0;
   std::uint64_t last_inode = 0;
   std::uint64_t last_cookie = 0;
+  std::uint64_t reserved_blocks = 0;
+  std::uint64_t discarded_blocks = 0;
 
   static Counters load(Database& db);
   void save(Database& db) const;
@@ -37,9 +39,11 @@ struct Transaction {
   // The volume is so full that the catalog cannot grow. What room it has left is kept for deleting,
   // truncating and committing.
   bool cramped = false;
+  bool unmaps = false;  // Blocks that leave a file are to be unmapped before they are free.
 
   // What the job did or showed, so that caches can be kept in step.
   std::set<InodeId> shown;
+  std::set<InodeId> shown_with_xattrs;
   std::set<InodeId> changed;
   std::set<InodeId> created;
   std::vector<NameChange> names;

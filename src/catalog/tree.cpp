@@ -5,6 +5,7 @@
 #include "catalog/contents.h"
 #include "catalog/inodes.h"
 #include "catalog/space.h"
+#include "catalog/xattrs.h"
 
 namespace covol::tree {
 namespace {
@@ -111,7 +112,7 @@ void drop_link(Transaction& txn, Attributes victim) {
     return;
   }
   touch(txn, victim);
-  if (victim.links == 0) contents::schedule_trim(txn, victim.inode);
+  if (victim.links == 0) contents::schedule_destruction(txn, victim.inode);
 }
 
 // Whether moving the occupant of `from` to `to` would put a directory inside itself.
@@ -171,7 +172,8 @@ Result<Attributes> create(Transaction& txn, InodeId directory, const std::string
     wanted.gid = parent.gid;
     if (type == kTypeDirectory) wanted.mode |= kSetGroupId;
   }
-  const Attributes made = inodes::make(txn, wanted, directory);
+  Attributes made = inodes::make(txn, wanted, directory);
+  if (type != kTypeSymlink) xattrs::inherit(txn, directory, made, wanted.umask);
   assign(txn, *place, made);
   return made;
 }

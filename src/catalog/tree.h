@@ -15,7 +15,7 @@ Result<Attributes> create(Transaction& txn, InodeId directory, const std::string
                           NewInode wanted);
 Result<Attributes> link(Transaction& txn, InodeId inode, InodeId directory,
                         const std::string& name);
-// A regular file that loses its last name stays, for contents::trim().
+// A regular file that loses its last name stays, for contents::destroy().
 Status remove(Transaction& txn, InodeId directory, const std::string& name, bool is_directory);
 Status rename(Transaction& txn, InodeId from_directory, const std::string& from_name,
               InodeId to_directory, const std::string& to_name, RenameMode mode);

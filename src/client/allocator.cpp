@@ -29,12 +29,12 @@ Task<Result<Extent>> Allocator::allocate(InodeId inode, Range hole, bool large_f
       continue;
     }
     const bool urgent = tight_;
-    const Status refilled = co_await refill(urgent);
+    const Status refilled = co_await refill(urgent, round_up(hole.size(), Pool::kWindowBlocks));
     if (!refilled.ok() && (urgent || !refilled.is(Errc::kNoSpace))) co_return refilled.error();
   }
 }
 
-Task<Status> Allocator::refill(bool urgent) {
+Task<Status> Allocator::refill(bool urgent, std::uint64_t needed_blocks) {
   const std::uint64_t refills_before = refills_;
   const auto turn = co_await refill_turn_.acquire();
   if (refills_ != refills_before) co_return Status{};
@@ -42,7 +42,7 @@ Task<Status> Allocator::refill(bool urgent) {
   const bool quick = loop_.now() - last_refill_ < kQuickRefill;
   refill_blocks_ = std::clamp(quick ? refill_blocks_ * 2 : refill_blocks_ / 2, kMinRefillBlocks,
                               kMaxRefillBlocks);
-  auto asking = link_.call(op::Refill{refill_blocks_, urgent});
+  auto asking = link_.call(op::Refill{std::max(refill_blocks_, needed_blocks), urgent});
   const Result<std::vector<Range>> lent = co_await asking;
   last_refill_ = loop_.now();
   tight_ = true;

@@ -24,7 +24,7 @@ class Allocator {
   Task<Status> tidy();
 
  private:
-  Task<Status> refill(bool urgent);
+  Task<Status> refill(bool urgent, std::uint64_t needed_blocks = 0);
   Task<> refill_ahead();
   Task<Status> give_back(bool scraps_only);
 

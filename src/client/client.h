@@ -6,6 +6,7 @@
 // is visible on all nodes when it returns. Buffers must live until the call ends.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,6 +14,7 @@
 
 #include "base/result.h"
 #include "format/file_types.h"
+#include "protocol/locks.h"
 #include "runtime/task.h"
 
 namespace covol {
@@ -32,6 +34,9 @@ class CacheInvalidator {
   // The file is now at least this long. It counts as an invalidation. If the file has a cached
   // handle, `last_byte` is true, so it may be left in the cache until this ends.
   virtual Task<> extend(InodeId inode, std::uint64_t size_bytes, std::byte last_byte) = 0;
+  // Starts on the requests that have been queued for the front end. The kernel lets close() return
+  // before it tells of that, and with it of the end of a lock.
+  virtual void catch_up() {}
 };
 
 enum class HandleId : std::uint64_t {};
@@ -55,6 +60,29 @@ struct CreatedFile {
 };
 
 enum class SyncScope : std::uint8_t { kData, kDataAndTimes };
+
+struct LockRequest {
+  FileLock lock;
+  bool waits = false;  // For other owners to let go.
+  // Asked just before the lock is granted, and now and then while the call waits. Once it says yes,
+  // the call takes nothing, and soon ends.
+  std::function<bool()> abandoned = [] { return false; };
+};
+
+enum class LockOutcome : std::uint8_t { kDone, kBusy, kTooMany };
+
+// Of one volume on one node. The counts are of reads since the daemon started, while the cache had
+// a size; a read is a hit if it needed nothing from the LUN or from another node.
+struct CacheUsage {
+  std::uint64_t size_bytes = 0;
+  std::uint64_t used_bytes = 0;
+  std::uint64_t hits = 0;
+  std::uint64_t misses = 0;
+
+  static auto fields(auto& self) {
+    return std::tie(self.size_bytes, self.used_bytes, self.hits, self.misses);
+  }
+};
 
 class Client {
  public:
@@ -81,6 +109,14 @@ class Client {
   virtual Task<Result<std::vector<DirectoryEntry>>> list(InodeId directory,
                                                          std::uint64_t cookie) = 0;
 
+  // All of them, in order of name.
+  virtual Task<Result<std::vector<Xattr>>> xattrs(InodeId inode) = 0;
+  // False only if a grant shows that the file has neither a set-id bit nor capabilities. That lets
+  // a write go ahead without asking the coordinator.
+  [[nodiscard]] virtual bool may_be_privileged(InodeId inode) const = 0;
+  // A precondition that is not met gives kExists or kNotFound.
+  virtual Task<Status> change_xattr(InodeId inode, XattrChange change) = 0;
+
   virtual Task<Result<OpenedFile>> open(InodeId inode, OpenMode mode) = 0;
   // Fails with kExists if the name is taken.
   virtual Task<Result<CreatedFile>> create_and_open(InodeId directory, std::string name,
@@ -88,11 +124,19 @@ class Client {
   // For a front end that is about to read from its cache. If the file has grown behind its back, it
   // is also told through extend(): the kernel ignores attributes that overlap an invalidation.
   virtual Task<Result<Attributes>> attributes(HandleId handle) = 0;
+  // Unlike a change by inode, this is not made in the name of an incarnation that has ended.
+  virtual Task<Result<Attributes>> change_attributes(HandleId handle, AttributeChange change) = 0;
   // Any alignment. Short only at the end of the file.
   virtual Task<Result<std::size_t>> read(HandleId handle, std::uint64_t offset, ByteSpan data) = 0;
   virtual Task<Status> write(HandleId handle, std::uint64_t offset, ByteView data) = 0;
   // Writes at the true end of the file, atomically across nodes.
   virtual Task<Status> append(HandleId handle, ByteView data) = 0;
+  // Any alignment. It counts as a write, so it is durable after sync().
+  virtual Task<Status> change_space(HandleId handle, SpaceChange change) = 0;
+  // What a start of these bytes holds, with every node's writes. Stretches meet at the edges of
+  // blocks, and stop at the end of the file. There are none only if `offset` is at or past that.
+  virtual Task<Result<std::vector<Stretch>>> stretches(HandleId handle, std::uint64_t offset,
+                                                       std::uint64_t length_bytes) = 0;
   // Makes every write to the file that has returned, on any node, survive a power cut.
   virtual Task<Status> sync(HandleId handle, SyncScope scope) = 0;
   // Makes this node's writes to the file durable, if the handle can write. For when a descriptor is
@@ -100,7 +144,18 @@ class Client {
   // does not wait out an outage, since a process closes what it inherits whenever it starts
   // another.
   virtual Task<Status> flush(HandleId handle) = 0;
+  // Also ends the locks of the owners that last locked through this handle.
   virtual void close(HandleId handle) = 0;
+
+  // Replaces what the owner holds in these bytes. Unless the outcome is kDone, nothing has changed.
+  virtual Task<Result<LockOutcome>> lock(HandleId handle, LockRequest request) = 0;
+  // Never waits, and is visible everywhere at once. kTooMany: it would split a range.
+  virtual Result<LockOutcome> unlock(HandleId handle, LockOwner owner, Range bytes) = 0;
+  // A lock of another owner that is in the way of this one.
+  virtual Task<Result<std::optional<HeldLock>>> find_conflict(HandleId handle, FileLock lock) = 0;
+  virtual Task<Result<FileHolders>> holders(InodeId inode) = 0;
+  // The node that this client runs on. Known once a file has been opened.
+  [[nodiscard]] virtual NodeId node() const = 0;
 
   // Waits briefly at most: gives the last known figures if the coordinator is slow to answer.
   virtual Task<SpaceUsage> space() = 0;

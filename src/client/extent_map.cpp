@@ -15,7 +15,8 @@ void ExtentMap::add(Extent extent) {
   }
   if (next != extents_.begin()) {
     if (const Extent before = std::prev(next)->second; before.continues_with(extent)) {
-      extent = {before.file_block, before.disk_block, before.blocks + extent.blocks};
+      extent = {before.file_block, before.disk_block, before.blocks + extent.blocks,
+                extent.reserved};
       extents_.erase(std::prev(next));
     }
   }
@@ -35,12 +36,19 @@ void ExtentMap::remove(Range blocks) {
   }
 }
 
-std::vector<Extent> ExtentMap::within(Range window) const {
+std::vector<Extent> ExtentMap::within(Range window, std::size_t limit) const {
   std::vector<Extent> found;
   for (auto it = extents_.upper_bound(window.begin);
-       it != extents_.end() && it->second.in_file().overlaps(window); ++it) {
+       it != extents_.end() && it->second.in_file().overlaps(window) && found.size() < limit;
+       ++it) {
     found.push_back(it->second.clipped_to(window));
   }
+  return found;
+}
+
+std::vector<Extent> ExtentMap::written(Range window) const {
+  std::vector<Extent> found = within(window);
+  std::erase_if(found, [](const Extent& extent) { return extent.reserved; });
   return found;
 }
 

@@ -13,8 +13,10 @@ class ExtentMap {
   // Its blocks must be holes.
   void add(Extent extent);
   void remove(Range blocks);
-  // The mapped parts of `window`, in order.
-  [[nodiscard]] std::vector<Extent> within(Range window) const;
+  // The mapped parts of `window`, in order; the first `limit` of them.
+  [[nodiscard]] std::vector<Extent> within(Range window, std::size_t limit = SIZE_MAX) const;
+  // The same, without the reserved ones.
+  [[nodiscard]] std::vector<Extent> written(Range window) const;
 
  private:
   std::map<std::uint64_t, Extent> extents_;  // By the file block at which they end.

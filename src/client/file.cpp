@@ -20,15 +20,33 @@ bool Claims::overlap(Range blocks) const {
   return std::ranges::any_of(ranges_, [&](Range claimed) { return claimed.overlaps(blocks); });
 }
 
+void File::forget_stale_reservations(Range blocks) {
+  for (const Range run : shared.ranges(blocks)) {
+    for (const Range only_shared : readable.gaps(run)) {
+      for (const Extent& extent : extents.within(only_shared)) {
+        if (!extent.reserved) continue;
+        extents.remove(extent.in_file());
+        mapped.remove(extent.in_file());
+      }
+    }
+  }
+}
+
 void File::accept(const op::Grant& grant) {
   registered = true;
   // Without a grant, nobody would tell us of a truncation.
   if (grant.blocks.empty()) return;
-  readable.add(grant.blocks);
+  if (grant.access == op::Access::kShared) {
+    shared.add(grant.blocks);
+  } else {
+    forget_stale_reservations(grant.blocks);
+    readable.add(grant.blocks);
+  }
   if (grant.access == op::Access::kWrite) writable.add(grant.blocks);
   size_bytes = std::max(size_bytes, grant.size_bytes);
   committed_size_bytes = std::max(committed_size_bytes, grant.size_bytes);
   followed = grant.followed;
+  privileged = grant.privileged;
   announced_size_bytes = std::max(announced_size_bytes, grant.size_bytes);
   // Where the map is known already, ours is the newer one.
   for (const Extent& extent : grant.extents) {
@@ -43,11 +61,42 @@ void File::give_up(Range blocks, bool keep_reading) {
   writable.remove(blocks);
   if (blocks.end > size_bytes / kBlockBytes) tail_is_clean = false;
   if (blocks.overlaps(used)) used = {};
-  if (keep_reading) return;
-  readable.remove(blocks);
-  mapped.remove(blocks);
-  extents.remove(blocks);
-  if (readable.empty()) size_bytes = committed_size_bytes = announced_size_bytes = 0;
+  shared.remove(blocks);
+  if (!keep_reading) readable.remove(blocks);
+  for (const Range lost : readable.gaps(blocks)) {
+    mapped.remove(lost);
+    extents.remove(lost);
+  }
+  if (readable.empty() && shared.empty())
+    size_bytes = committed_size_bytes = announced_size_bytes = 0;
+}
+
+bool File::holds(op::Access access, std::uint64_t offset, std::uint64_t length_bytes) const {
+  return (access == op::Access::kWrite ? writable : readable)
+      .covers(op::blocks_needed(offset, length_bytes, size_bytes));
+}
+
+void File::remap(const Extent& extent) {
+  extents.remove(extent.in_file());
+  extents.add(extent);
+  mapped.add(extent.in_file());
+  uncommitted.add(extent.in_file());
+  remapped.add(extent.in_file());
+}
+
+void File::add_from_pool(const Extent& extent) {
+  remap(extent);
+  pooled.add(extent.in_file());
+  uncommitted_blocks += static_cast<std::int64_t>(extent.blocks);
+}
+
+void File::unmap(const Extent& extent) {
+  INVARIANT(!pooled.overlaps(extent.in_file()));
+  extents.remove(extent.in_file());
+  uncommitted.add(extent.in_file());
+  remapped.add(extent.in_file());
+  uncommitted_blocks -= static_cast<std::int64_t>(extent.blocks);
+  ++extents_dropped;
 }
 
 Range File::generous_range(Range asked, TimePoint now) const {
@@ -65,7 +114,7 @@ void File::note_change(std::uint64_t end, Loop& loop) {
 }
 
 msg::Uncommitted File::uncommitted_state() const {
-  return {size_bytes > committed_size_bytes ? size_bytes : 0, uncommitted.total(), modified};
+  return {size_bytes > committed_size_bytes ? size_bytes : 0, uncommitted_blocks, modified};
 }
 
 }  // namespace covol

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <list>
+#include <map>
 
+#include "client/client.h"
 #include "client/extent_map.h"
 #include "protocol/messages.h"
 #include "runtime/sync.h"
@@ -35,15 +37,39 @@ class Claims {
   std::list<Range> ranges_;
 };
 
+// The blocks that some bytes of a file touch.
+constexpr Range blocks_of(std::uint64_t offset, std::uint64_t length_bytes) {
+  return {offset / kBlockBytes, blocks_for(offset + length_bytes)};
+}
+
+// See LockKeeper.
+struct FileLocks {
+  struct Holding {
+    LockSet set;
+    HandleId handle{};  // Through which it last locked.
+  };
+
+  explicit FileLocks(Loop& loop) : turn(loop), freed(loop) {}
+
+  std::map<LockOwner, Holding> owners;
+  Mutex turn;
+  std::optional<LockOwner> asking;  // Who has the turn, unless it has unlocked something since.
+  std::uint64_t retries = 0;        // Counts the notifications of `freed`.
+  Condition freed;
+};
+
 struct File {
   File(Loop& loop, InodeId its_inode)
       : inode(its_inode),
         changed(loop),
         pins(changed),
         writes(changed),
+        reads(changed),
+        punches(changed),
         recall_turn(loop),
         commit_turn(loop),
-        append_turn(loop) {}
+        append_turn(loop),
+        locks(loop) {}
 
   void accept(const op::Grant& grant);
   // Everything in these blocks has been committed.
@@ -51,9 +77,21 @@ struct File {
   // What to give up when `asked` is recalled: also the blocks beyond it that are not in use here,
   // which saves the other node a recall for each of them.
   [[nodiscard]] Range generous_range(Range asked, TimePoint now) const;
+  // These change the map, on this node only until a commit.
+  void add_from_pool(const Extent& extent);
+  // The same blocks, now written or now reserved.
+  void remap(const Extent& extent);
+  // Not before a commit has begun to take them out of the pool.
+  void unmap(const Extent& extent);
   // Notes a finished write that reached `end`, or a growth to it.
   void note_change(std::uint64_t end, Loop& loop);
 
+  // Whether a grant that is not a shared one allows this.
+  [[nodiscard]] bool holds(op::Access access, std::uint64_t offset,
+                           std::uint64_t length_bytes) const;
+  [[nodiscard]] bool may_write_in(Range blocks) const {
+    return writable.overlaps(blocks) || shared.overlaps(blocks);
+  }
   [[nodiscard]] bool needs_commit_for_data() const {
     return !uncommitted.empty() || size_bytes > committed_size_bytes;
   }
@@ -65,7 +103,11 @@ struct File {
 
   RangeSet readable;  // Includes what is writable.
   RangeSet writable;
-  RangeSet mapped;  // Where `extents` is complete; within what is readable.
+  RangeSet shared;
+  TimePoint shared_since;
+  // Where `extents` is complete; within what is readable or shared. Where it is only shared, other
+  // nodes may have written the reserved blocks.
+  RangeSet mapped;
   ExtentMap extents;
   // The file is at least this long; exactly, if the tail from here on is held.
   std::uint64_t size_bytes = 0;
@@ -73,11 +115,19 @@ struct File {
   // or a crash may have left anything there.
   bool tail_is_clean = false;
 
-  bool follows = false;   // Other nodes tell this one when the file grows.
-  bool followed = false;  // This node must tell others, past `announced_size_bytes`.
+  bool privileged = false;  // As of the latest grant.
+  bool follows = false;     // Other nodes tell this one when the file grows.
+  bool followed = false;    // This node must tell others, past `announced_size_bytes`.
   std::uint64_t announced_size_bytes = 0;
 
-  RangeSet uncommitted;               // Blocks that only this node knows to be mapped.
+  RangeSet uncommitted;                 // Where only this node knows the map.
+  std::int64_t uncommitted_blocks = 0;  // Gained, less those lost.
+  // Since the last commit began: where the map has changed, where it has blocks from the pool, and
+  // how many extents have dropped out of it.
+  RangeSet remapped;
+  RangeSet pooled;
+  std::size_t extents_dropped = 0;
+  bool committing = false;            // The catalog may or may not have a part of it.
   std::vector<op::Receipt> receipts;  // For other nodes' appends that are among them.
   std::uint64_t committed_size_bytes = 0;
   std::optional<FileTime> modified;  // Set while anything is uncommitted.
@@ -87,6 +137,8 @@ struct File {
   Condition changed;
   Claims pins;     // I/O under way, which a recall waits for.
   Claims writes;   // Blocks being written, which other writes wait for.
+  Claims reads;    // Blocks being read, which must stay the file's.
+  Claims punches;  // Blocks about to leave the file, which new reads wait for.
   Range recalled;  // No new I/O may start here.
   bool acquiring = false;
   std::size_t kernel_waits = 0;  // See KernelWait.
@@ -94,11 +146,16 @@ struct File {
   Mutex recall_turn;
   Mutex commit_turn;
   Mutex append_turn;
+  FileLocks locks;
 
   Range used;  // Spans the blocks that this node has used since it last lost any of those.
   TimePoint last_used;
+  std::optional<TimePoint> last_redirected_write;
   bool maybe_cached = false;  // By the front end.
   bool unwanted = false;      // Close it as soon as nothing uses it.
+
+ private:
+  void forget_stale_reservations(Range blocks);
 };
 
 // Marks a request that waits for the coordinator while the kernel may be holding the file's pages

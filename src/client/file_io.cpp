@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "client/cached_read.h"
+
 namespace covol {
 namespace {
 
 constexpr std::array<std::byte, kBlockBytes> kZeros{};
-
-Range blocks_of(std::uint64_t offset, std::size_t length_bytes) {
-  return {offset / kBlockBytes, blocks_for(offset + length_bytes)};
-}
 
 // How far some bytes on the LUN are from starting and ending on a boundary.
 struct Margins {
@@ -25,11 +23,20 @@ struct Margins {
   DiskOffset start;
 };
 
+void mark_written(File& file, const std::vector<Extent>& extents) {
+  for (const Extent& it : extents) {
+    if (it.reserved) file.remap({it.file_block, it.disk_block, it.blocks});
+  }
+}
+
 Error too_large() { return {Errc::kFileTooLarge, "the file would be too large"}; }
 
-Error unwanted() { return {Errc::kStopped, "the node that asked has hung up"}; }
-
 }  // namespace
+
+Status FileIo::check_wanted(const Errand* errand) const {
+  if (errand == nullptr || errand->is_wanted(link_.leadership().epoch)) return {};
+  return Error{Errc::kStopped, "the node that asked has hung up"};
+}
 
 template <typename Span>
 FileIo::Piece<Span> FileIo::piece_of(const Extent& extent, std::uint64_t offset, Span data) {
@@ -50,17 +57,30 @@ Task<Status> FileIo::read_piece(Piece<ByteSpan> piece) {
   co_return read;
 }
 
-Task<Result<std::size_t>> FileIo::read(File& file, std::uint64_t offset, ByteSpan data) {
+Task<Result<std::size_t>> FileIo::read(File& file, std::uint64_t offset, ByteSpan data,
+                                       bool may_share) {
   if (data.empty() || offset >= kMaxFileBytes) co_return 0;
   const Result<Claims::Claim> pin =
-      co_await files_.pin(file, op::Access::kRead, offset, data.size());
+      co_await files_.pin(file, op::Access::kRead, offset, data.size(), may_share);
   if (!pin.ok()) co_return pin.error();
+  if (!cache_.enabled() || !file.holds(op::Access::kRead, offset, data.size())) {
+    co_return co_await read_pinned(file, offset, data);
+  }
+  const Fetch fetch = [&](std::uint64_t from, ByteSpan blocks) {
+    return read_pinned(file, from, blocks);
+  };
+  co_return co_await read_through(cache_, link_.lease(), file, offset, data, fetch);
+}
+
+Task<Result<std::size_t>> FileIo::read_pinned(File& file, std::uint64_t offset, ByteSpan data) {
   data = data.first(Range{offset, offset + data.size()}.clipped_to({0, file.size_bytes}).size());
+  const Range blocks = data.empty() ? Range{} : blocks_of(offset, data.size());
+  while (file.punches.overlap(blocks)) co_await file.changed.wait();
+  const Claims::Claim claim(file.reads, blocks);
 
   std::vector<Task<Status>> reads;
   auto hole = data.begin();
-  for (const Extent& extent :
-       file.extents.within(data.empty() ? Range{} : blocks_of(offset, data.size()))) {
+  for (const Extent& extent : file.extents.written(blocks)) {
     const Piece<ByteSpan> piece = piece_of(extent, offset, data);
     const auto first = data.begin() + (piece.data.data() - data.data());
     std::fill(hole, first, std::byte{0});
@@ -111,13 +131,15 @@ Task<Status> FileIo::write_claimed(File& file, std::uint64_t offset, ByteView da
   const Range blocks = blocks_of(offset, data.size());
   const bool large_file = std::max(file.size_bytes, offset + data.size()) > kMiB;
   const std::vector<Extent> mapped = file.extents.within(blocks);
+  cache_.drop(file.inode, blocks);
   std::vector<Task<Status>> writes;
   std::vector<Extent> fresh;
   Status status;
   auto next = mapped.begin();
   for (std::uint64_t block = blocks.begin; block < blocks.end && status.ok();) {
     if (next != mapped.end() && next->file_block == block) {
-      writes.push_back(overwrite_piece(piece_of(*next, offset, data)));
+      const Piece<ByteView> piece = piece_of(*next, offset, data);
+      writes.push_back(next->reserved ? fill_piece(piece) : overwrite_piece(piece));
       block += next++->blocks;
       continue;
     }
@@ -137,12 +159,34 @@ Task<Status> FileIo::write_claimed(File& file, std::uint64_t offset, ByteView da
 
   for (const Extent& extent : fresh) {
     if (status.ok()) {
-      file.extents.add(extent);
-      file.uncommitted.add(extent.in_file());
+      file.add_from_pool(extent);
     } else {
       allocator_.take_back(extent.on_disk());
     }
   }
+  if (status.ok()) mark_written(file, mapped);
+  co_return status;
+}
+
+Task<Status> FileIo::write_shared(File& file, std::uint64_t offset, ByteView data) {
+  const Range blocks = blocks_of(offset, data.size());
+  // Taken now: a grant that arrives meanwhile may make the map forget its reserved blocks.
+  const std::vector<Extent> mapped = file.extents.within(blocks);
+  while (file.writes.overlap(blocks)) co_await file.changed.wait();
+  const Claims::Claim claim(file.writes, blocks);
+  cache_.drop(file.inode, blocks);
+  Status status;
+  if (file.writable.overlaps(blocks)) status = co_await disk_.flush();
+  if (!status.ok()) co_return status;
+  std::vector<Task<Status>> writes;
+  for (const Extent& extent : mapped) {
+    const Piece<ByteView> piece = piece_of(extent, offset, data);
+    writes.push_back(disk_.write_shared(piece.offset, piece.data));
+  }
+  status = co_await run_all(loop_, std::move(writes));
+  if (!status.ok()) co_return status;
+  mark_written(file, mapped);
+  file.note_change(0, loop_);
   co_return status;
 }
 
@@ -154,7 +198,7 @@ Task<Status> FileIo::clean_tail(File& file) {
       co_await file.changed.wait();
       continue;
     }
-    if (!file.extents.within(block).empty()) {
+    if (!file.extents.written(block).empty()) {
       const Claims::Claim claim(file.writes, block);
       Status zeroed =
           co_await write_claimed(file, end, ByteView(kZeros).subspan(end % kBlockBytes));
@@ -180,7 +224,7 @@ Task<Status> FileIo::write_pinned(File& file, std::uint64_t offset, ByteView dat
     Status cleaned = co_await clean_tail(file);
     if (!cleaned.ok()) co_return cleaned;
   }
-  if (errand != nullptr && !errand->is_wanted(link_.leadership().epoch)) co_return unwanted();
+  if (const Status wanted = check_wanted(errand); !wanted.ok()) co_return wanted.error();
   const Claims::Claim claim(file.writes, blocks);
   Status written = co_await write_claimed(file, offset, data);
   if (written.ok()) file.note_change(end, loop_);
@@ -200,16 +244,23 @@ Task<Result<std::optional<std::uint64_t>>> FileIo::find_receipt(const File& file
 }
 
 Task<Result<std::uint64_t>> FileIo::write(File& file, std::optional<std::uint64_t> offset,
-                                          ByteView data, const Errand* errand) {
+                                          ByteView data, const Errand* errand, bool may_share) {
   if (offset && (*offset > kMaxFileBytes || data.size() > kMaxFileBytes - *offset)) {
     co_return too_large();
   }
   if (data.empty()) co_return offset.value_or(0);
   Mutex::Permit append_turn;
   if (!offset) append_turn = co_await file.append_turn.acquire();
+  const std::uint64_t at = offset.value_or(kMaxFileBytes);
+  may_share = may_share && offset && (at | data.size()) % disk_.sector_bytes() == 0;
   const Result<Claims::Claim> pin =
-      co_await files_.pin(file, op::Access::kWrite, offset.value_or(kMaxFileBytes), data.size());
+      co_await files_.pin(file, op::Access::kWrite, at, data.size(), may_share);
   if (!pin.ok()) co_return pin.error();
+  if (!file.holds(op::Access::kWrite, at, data.size())) {
+    const Status shared = co_await write_shared(file, at, data);
+    if (!shared.ok()) co_return shared.error();
+    co_return at;
+  }
   const bool needs_receipt = errand != nullptr && !offset;
   if (needs_receipt) {
     const Result<std::optional<std::uint64_t>> made = co_await find_receipt(file, errand->receipt);
@@ -232,7 +283,7 @@ Task<Result<bool>> FileIo::grow(File& file, std::uint64_t size_bytes, const Erra
   if (file.size_bytes >= size_bytes) co_return false;
   const Status cleaned = co_await clean_tail(file);
   if (!cleaned.ok()) co_return cleaned.error();
-  if (errand != nullptr && !errand->is_wanted(link_.leadership().epoch)) co_return unwanted();
+  if (const Status wanted = check_wanted(errand); !wanted.ok()) co_return wanted.error();
   file.note_change(size_bytes, loop_);
   const Status announced = co_await files_.announce_size(file);
   if (!announced.ok()) co_return announced.error();

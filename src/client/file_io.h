@@ -8,18 +8,30 @@ namespace covol {
 
 class FileIo {
  public:
-  FileIo(Loop& loop, Link& link, LeasedDisk& disk, FileTable& files, Allocator& allocator)
-      : loop_(loop), link_(link), disk_(disk), files_(files), allocator_(allocator) {}
+  FileIo(Loop& loop, Link& link, LeasedDisk& disk, FileTable& files, Allocator& allocator,
+         ReadCache& cache)
+      : loop_(loop),
+        link_(link),
+        disk_(disk),
+        files_(files),
+        allocator_(allocator),
+        cache_(cache) {}
 
-  Task<Result<std::size_t>> read(File& file, std::uint64_t offset, ByteSpan data);
-  // These two may be another node's errand. Then they fail with kStopped if it is no longer wanted,
-  // and an append is made once, however often it is asked for.
+  // `may_share`: nothing above caches this, so a shared grant will do.
+  Task<Result<std::size_t>> read(File& file, std::uint64_t offset, ByteSpan data,
+                                 bool may_share = false);
+  Task<Result<std::vector<Stretch>>> stretches(File& file, std::uint64_t offset,
+                                               std::uint64_t length_bytes);
+
+  // These three may be another node's errand. Then they fail with kStopped if it is no longer
+  // wanted, and an append is made once, however often it is asked for.
   //
   // Without an offset, at the end of the file. Returns the offset.
   Task<Result<std::uint64_t>> write(File& file, std::optional<std::uint64_t> offset, ByteView data,
-                                    const Errand* errand = nullptr);
+                                    const Errand* errand = nullptr, bool may_share = false);
   // False, with nothing changed, if the file is that long already.
   Task<Result<bool>> grow(File& file, std::uint64_t size_bytes, const Errand* errand = nullptr);
+  Task<Status> change_space(FileRef file, SpaceChange change, const Errand* errand = nullptr);
 
  private:
   // A stretch of a request that is consecutive on the LUN.
@@ -32,19 +44,31 @@ class FileIo {
   static Piece<Span> piece_of(const Extent& extent, std::uint64_t offset, Span data);
 
   Task<Status> read_piece(Piece<ByteSpan> piece);
+  Task<Result<std::size_t>> read_pinned(File& file, std::uint64_t offset, ByteSpan data);
   Task<Status> overwrite_piece(Piece<ByteView> piece);
   Task<Status> fill_piece(Piece<ByteView> piece);
   // These need a pin. Only one of them at a time works on a block.
   Task<Status> write_pinned(File& file, std::uint64_t offset, ByteView data, const Errand* errand);
   Task<Status> write_claimed(File& file, std::uint64_t offset, ByteView data);
+  Task<Status> write_shared(File& file, std::uint64_t offset, ByteView data);
   Task<Status> clean_tail(File& file);
   Task<Result<std::optional<std::uint64_t>>> find_receipt(const File& file, op::Receipt wanted);
+  // Fails with kStopped if there is an errand, and it is no longer wanted.
+  [[nodiscard]] Status check_wanted(const Errand* errand) const;
+
+  // In file_io_space.cpp. These, too, need a pin.
+  Task<Status> change_pinned(const FileRef& file, SpaceChange::Kind kind, Range bytes,
+                             const Errand* errand);
+  Task<Status> zero_within_block(File& file, Range bytes);
+  Task<Status> punch(const FileRef& file, Range blocks);
+  Task<Status> reserve(File& file, Range blocks);
 
   Loop& loop_;
   Link& link_;
   LeasedDisk& disk_;
   FileTable& files_;
   Allocator& allocator_;
+  ReadCache& cache_;
 };
 
 }  // namespace covol

@@ -1,5 +1,7 @@
 #include "client/file_table.h"
 
+#include "client/commit_plan.h"
+
 namespace covol {
 namespace {
 
@@ -9,18 +11,21 @@ constexpr std::size_t kMaxBackgroundCommits = 64;
 constexpr Duration kCloseAfter = std::chrono::seconds(30);
 constexpr Duration kCloseAfterWhenCrowded = std::chrono::seconds(1);
 constexpr std::size_t kCrowdedAt = 4096;
+// Then the node asks again, and so gets a grant that allows caching if the others have gone.
+constexpr Duration kShareFor = std::chrono::seconds(30);
 
 bool is_unused(const FileRef& file) { return file.use_count() == 1; }
 
 }  // namespace
 
 FileTable::FileTable(Loop& loop, Link& link, LeasedDisk& disk, Allocator& allocator,
-                     PageCache& pages, Gate& gate)
+                     PageCache& pages, ReadCache& cache, Gate& gate)
     : loop_(loop),
       link_(link),
       disk_(disk),
       allocator_(allocator),
       pages_(pages),
+      cache_(cache),
       gate_(gate),
       background_commits_(loop, kMaxBackgroundCommits) {}
 
@@ -54,21 +59,27 @@ Task<Status> FileTable::acquire(File& file, op::Acquire request) {
   file.acquiring = true;
   const Result<op::Grant> grant = co_await link_.call(request);
   file.acquiring = false;
+  if (file.shared.empty()) file.shared_since = loop_.now();
   if (grant.ok()) file.accept(*grant);
   file.changed.notify_all();
   co_return status_of(grant);
 }
 
 Task<Result<Claims::Claim>> FileTable::pin(File& file, op::Access access, std::uint64_t offset,
-                                           std::uint64_t length_bytes) {
+                                           std::uint64_t length_bytes, bool may_share) {
   for (;;) {
     Status status = link_.lease().standing();
     if (!status.ok()) co_return status.error();
     const Range needed = op::blocks_needed(offset, length_bytes, file.size_bytes);
     const Range touched{needed.begin, blocks_for(offset + length_bytes)};
-    const RangeSet& held = access == op::Access::kWrite ? file.writable : file.readable;
     const bool recalled = file.recalled.overlaps(needed);
-    if (!recalled && held.covers(needed) && file.mapped.covers(touched)) {
+    const bool mapped = file.mapped.covers(touched);
+    bool granted = mapped && file.holds(access, offset, length_bytes);
+    if (!granted && may_share && mapped && file.shared.covers(needed)) {
+      granted = may_share = op::can_share(access, {offset, offset + length_bytes}, file.size_bytes,
+                                          file.extents.within(touched));
+    }
+    if (granted && !recalled) {
       file.used = file.used.empty() ? needed
                                     : Range{std::min(file.used.begin, needed.begin),
                                             std::max(file.used.end, needed.end)};
@@ -81,8 +92,12 @@ Task<Result<Claims::Claim>> FileTable::pin(File& file, op::Access access, std::u
       co_await file.changed.wait();
     } else {
       const std::vector<Range> unknown = file.mapped.gaps(touched);
-      const op::Acquire request{file.inode, access, offset, length_bytes,
-                                unknown.empty() ? touched.end : unknown.front().begin};
+      const op::Acquire request{file.inode,
+                                access,
+                                offset,
+                                length_bytes,
+                                unknown.empty() ? touched.end : unknown.front().begin,
+                                may_share && length_bytes <= op::kMaxRedirectedBytes};
       status = co_await acquire(file, request);
     }
     if (!status.ok()) co_return status.error();
@@ -111,32 +126,26 @@ Task<Status> FileTable::send_commits(File& file) {
   // Only what was written before the flush begins may be committed after it.
   const std::uint64_t changes = file.changes;
   const TimePoint began = loop_.now();
-  const std::uint64_t size_bytes = file.size_bytes;
-  op::Commit batch{.inode = file.inode, .modified = file.modified};
-  const std::vector<op::Receipt> receipts = file.receipts;
-  std::vector<Extent> extents;
-  for (const Range blocks : file.uncommitted.ranges()) {
-    for (const Extent& extent : file.extents.within(blocks)) extents.push_back(extent);
-  }
+  const std::vector<op::Commit> steps = plan_commit(file);
+  const std::int64_t gained_blocks = file.uncommitted_blocks;
+  file.remapped.clear();
+  file.pooled.clear();
+  file.extents_dropped = 0;
   Status flushed = co_await disk_.flush();
   if (!flushed.ok()) co_return flushed;
 
-  std::span<const Extent> rest(extents);
-  do {
-    // The last batch is a full one, so that appends, their receipts and the size go together.
-    const auto next =
-        rest.first(rest.empty() ? 0 : (rest.size() - 1) % op::kMaxExtentsPerCommit + 1);
-    rest = rest.subspan(next.size());
-    batch.extents.assign(next.begin(), next.end());
-    batch.size_bytes = rest.empty() ? size_bytes : next.back().in_file().end * kBlockBytes;
-    if (rest.empty()) batch.receipts = receipts;
-    const Result<op::Done> done = co_await link_.call(batch);
+  file.committing = true;
+  for (const op::Commit& step : steps) {
+    const Result<op::Done> done = co_await link_.call(step);
     if (!done.ok()) co_return done.error();
-    for (const Extent& extent : next) file.uncommitted.remove(extent.in_file());
-    file.committed_size_bytes = std::max(file.committed_size_bytes, batch.size_bytes);
-  } while (!rest.empty());
-
-  file.receipts.erase(file.receipts.begin(), file.receipts.begin() + std::ssize(receipts));
+  }
+  file.committing = false;
+  file.changed.notify_all();
+  file.uncommitted = file.remapped;
+  file.uncommitted_blocks -= gained_blocks;
+  file.committed_size_bytes = std::max(file.committed_size_bytes, steps.back().size_bytes);
+  file.receipts.erase(file.receipts.begin(),
+                      file.receipts.begin() + std::ssize(steps.back().receipts));
   file.dirty_since = began;
   if (file.changes == changes) file.modified.reset();
   co_return Status{};
@@ -170,8 +179,9 @@ Task<Result<Range>> FileTable::recall(msg::Recall recall) {
   file->recalled = blocks;
   while (file->pins.overlap(blocks)) co_await file->changed.wait();
   Status status = link_.lease().standing();
-  if (file->writable.overlaps(blocks)) status = co_await commit(file);
+  if (file->may_write_in(blocks)) status = co_await commit(file);
   if (status.ok()) file->give_up(blocks, recall.keep_reading);
+  if (!recall.keep_reading) cache_.drop(file->inode, blocks);
   if (status.ok() && !recall.keep_reading && file->maybe_cached) {
     co_await invalidate_for_recall(file, blocks);
   }
@@ -201,11 +211,18 @@ Task<Status> FileTable::give_back(InodeId inode, bool keep_reading) {
   co_return status_of(released);
 }
 
+Task<> FileTable::stop_sharing(InodeId inode) {
+  // A failure ends the incarnation.
+  [[maybe_unused]] const Status returned = co_await give_back(inode, true);
+}
+
 Task<Status> FileTable::return_grants() {
   std::vector<Task<Status>> returns;
   for (const auto& [inode, file] : files_) {
-    const RangeSet& needless = file->maybe_cached ? file->writable : file->readable;
-    if (!needless.empty()) returns.push_back(give_back(inode, file->maybe_cached));
+    const bool caches = file->maybe_cached || cache_.enabled();
+    if (file->may_write_in(Range::all()) || (!caches && !file->readable.empty())) {
+      returns.push_back(give_back(inode, caches));
+    }
   }
   return run_all(loop_, std::move(returns));
 }
@@ -215,6 +232,7 @@ void FileTable::close_if(const std::function<bool(const File&)>& pick) {
     const File& file = *entry.second;
     if (!is_unused(entry.second) || file.is_dirty() || !pick(file)) return false;
     if (file.maybe_cached) pages_.invalidate(file.inode, Range::all());
+    cache_.drop(file.inode, Range::all());
     allocator_.release_windows(file.inode);
     link_.close_file(file.inode);
     return true;
@@ -233,11 +251,19 @@ Task<Status> FileTable::close_idle_files() {
 
 void FileTable::tick() {
   const TimePoint now = loop_.now();
-  const Duration rest = files_.size() > kCrowdedAt ? kCloseAfterWhenCrowded : kCloseAfter;
-  close_if([&](const File& file) { return file.unwanted || now - file.last_used >= rest; });
+  const bool crowded = files_.size() > kCrowdedAt;
+  close_if([&](const File& file) {
+    if (file.unwanted) return true;
+    if (crowded) return now - file.last_used >= kCloseAfterWhenCrowded;
+    return now - file.last_used >= kCloseAfter && !cache_.holds_any(file.inode);
+  });
   for (const auto& [inode, file] : files_) {
     if (file->is_dirty() && !file->commit_scheduled && now - file->dirty_since >= kCommitAfter) {
       gate_.spawn(commit_in_background(file));
+    }
+    if (!file->shared.empty() && now - file->shared_since >= kShareFor) {
+      file->shared_since = now;
+      gate_.spawn(stop_sharing(inode));
     }
   }
 }
@@ -245,8 +271,12 @@ void FileTable::tick() {
 std::vector<msg::HeldFile> FileTable::held() const {
   std::vector<msg::HeldFile> files;
   for (const auto& [inode, file] : files_) {
-    if (file->registered)
-      files.push_back({inode, file->readable.ranges(), file->writable.ranges(), file->follows});
+    if (!file->registered) continue;
+    files.push_back({inode, file->readable.ranges(), file->writable.ranges(), file->follows,
+                     file->shared.ranges()});
+    for (const auto& [owner, holding] : file->locks.owners) {
+      files.back().locks.push_back(holding.set.of(owner));
+    }
   }
   return files;
 }
@@ -254,7 +284,9 @@ std::vector<msg::HeldFile> FileTable::held() const {
 void FileTable::abandon() {
   for (const auto& [inode, file] : files_) {
     if (file->maybe_cached) pages_.invalidate(inode, Range::all());
+    cache_.drop(inode, Range::all());
     file->changed.notify_all();
+    file->locks.freed.notify_all();
   }
 }
 

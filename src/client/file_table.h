@@ -7,6 +7,7 @@
 #include "client/allocator.h"
 #include "client/file.h"
 #include "client/page_cache.h"
+#include "client/read_cache.h"
 #include "membership/leased_disk.h"
 
 namespace covol {
@@ -17,7 +18,7 @@ using FileRef = std::shared_ptr<File>;
 class FileTable {
  public:
   FileTable(Loop& loop, Link& link, LeasedDisk& disk, Allocator& allocator, PageCache& pages,
-            Gate& gate);
+            ReadCache& cache, Gate& gate);
 
   FileRef get(InodeId inode);
   // Null if the file is not here.
@@ -26,9 +27,10 @@ class FileTable {
   Task<Status> open(File& file, op::Access access);
 
   // Gets the grant and the extents for these bytes. They stay until the claim ends. If the bytes
-  // reach past the end of the file, the file's size is exact for that long.
+  // reach past the end of the file, the file's size is exact for that long. With `may_share`, the
+  // grant may be a shared one.
   Task<Result<Claims::Claim>> pin(File& file, op::Access access, std::uint64_t offset,
-                                  std::uint64_t length_bytes);
+                                  std::uint64_t length_bytes, bool may_share = false);
   // Call after each write, still under its pin.
   Task<Status> announce_size(File& file);
   // Flushes, then makes the file's mappings, size and time durable. A failure ends the incarnation.
@@ -37,13 +39,14 @@ class FileTable {
 
   // Returns what was given up.
   Task<Result<Range>> recall(msg::Recall recall);
-  // Unasked. Keeps only the read grants that cover the front end's cache.
+  // Unasked. Keeps only the read grants that cover a cache.
   Task<Status> return_grants();
   void close_when_idle(InodeId inode);
   Task<Status> close_idle_files();
   // Call often: starts the commits that are due, and closes the files that have rested.
   void tick();
 
+  [[nodiscard]] const std::map<InodeId, FileRef>& all() const { return files_; }
   [[nodiscard]] std::vector<msg::HeldFile> held() const;
   // The incarnation has ended: wakes all that waits, and invalidates all that is cached.
   void abandon();
@@ -53,6 +56,7 @@ class FileTable {
   Task<Status> send_commits(File& file);
   Task<> commit_in_background(FileRef file);
   Task<Status> give_back(InodeId inode, bool keep_reading);
+  Task<> stop_sharing(InodeId inode);
   Task<> invalidate_for_recall(FileRef file, Range blocks);
   // Closes those that nothing uses, that are clean, and that `pick` agrees to.
   void close_if(const std::function<bool(const File&)>& pick);
@@ -62,6 +66,7 @@ class FileTable {
   LeasedDisk& disk_;
   Allocator& allocator_;
   PageCache& pages_;
+  ReadCache& cache_;
   Gate& gate_;
   Semaphore background_commits_;
   std::map<InodeId, FileRef> files_;

@@ -40,8 +40,9 @@ class Link {
     constexpr bool kIsChange = requires { Op::kIsChange; };
     return decoded<typename Op::Response>(request(std::move(operation), kIsChange));
   }
-  // Needs no reply: if it is lost, the next Hello says the same.
+  // These need no reply: if one is lost, the next Hello says the same.
   void close_file(InodeId inode) { send(msg::Close{inode}); }
+  void report_unlock(msg::Unlocked unlocked) { send(std::move(unlocked)); }
 
   Lease& lease() { return lease_; }
   [[nodiscard]] const Lease& lease() const { return lease_; }

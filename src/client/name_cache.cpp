@@ -4,12 +4,18 @@ namespace covol {
 namespace {
 
 constexpr std::size_t kMaxNames = 262144;
+constexpr std::size_t kMaxXattrBytes = 32 * kMiB;
 
 }  // namespace
 
 std::optional<Attributes> NameCache::attributes(InodeId inode) const {
   const auto found = attributes_.find(inode);
   return found == attributes_.end() ? std::nullopt : std::optional(found->second);
+}
+
+const std::vector<Xattr>* NameCache::xattrs(InodeId inode) const {
+  const auto found = xattrs_.find(inode);
+  return found == xattrs_.end() ? nullptr : &found->second;
 }
 
 std::optional<InodeId> NameCache::lookup(InodeId directory, const std::string& name) const {
@@ -20,7 +26,18 @@ std::optional<InodeId> NameCache::lookup(InodeId directory, const std::string& n
 }
 
 void NameCache::learn(const msg::Reply& reply) {
-  for (const auto& [inode, attributes] : reply.inodes) {
+  if (xattr_bytes_learnt_ > kMaxXattrBytes) {
+    xattrs_.clear();
+    xattr_bytes_learnt_ = 0;
+  }
+  for (const auto& [inode, attributes, xattrs] : reply.inodes) {
+    if (xattrs) {
+      xattrs_[inode] = *xattrs;
+      for (const Xattr& it : *xattrs)
+        xattr_bytes_learnt_ += sizeof it + it.name.size() + it.value.size();
+    } else {
+      xattrs_.erase(inode);
+    }
     if (attributes) {
       attributes_[inode] = *attributes;
     } else {
@@ -42,6 +59,7 @@ void NameCache::learn(const msg::Reply& reply) {
 
 void NameCache::forget(InodeId inode) {
   attributes_.erase(inode);
+  xattrs_.erase(inode);
   directories_.erase(inode);
 }
 

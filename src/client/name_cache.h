@@ -1,5 +1,5 @@
-// The names and attributes that the coordinator lets this node remember. They are good only under
-// the lease. The coordinator bounds the number of inodes; this bounds the number of names.
+// The names, attributes and extended attributes that the coordinator lets this node remember. They
+// are good only under the lease. The coordinator bounds the number of inodes; this bounds the rest.
 #pragma once
 
 #include <optional>
@@ -13,6 +13,7 @@ namespace covol {
 class NameCache {
  public:
   [[nodiscard]] std::optional<Attributes> attributes(InodeId inode) const;
+  [[nodiscard]] const std::vector<Xattr>* xattrs(InodeId inode) const;
   // Zero: known not to exist.
   [[nodiscard]] std::optional<InodeId> lookup(InodeId directory, const std::string& name) const;
 
@@ -23,7 +24,9 @@ class NameCache {
  private:
   std::unordered_map<InodeId, Attributes> attributes_;
   std::unordered_map<InodeId, std::unordered_map<std::string, InodeId>> directories_;
+  std::unordered_map<InodeId, std::vector<Xattr>> xattrs_;
   std::size_t names_learnt_ = 0;
+  std::size_t xattr_bytes_learnt_ = 0;
 };
 
 }  // namespace covol

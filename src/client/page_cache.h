@@ -18,6 +18,10 @@ class PageCache {
   // Runs in the background, then calls `done`, if given.
   void invalidate(InodeId inode, Range blocks, std::function<void()> done = {});
 
+  void catch_up() {
+    if (invalidator_ != nullptr) invalidator_->catch_up();
+  }
+
   // Counts the handles through which the front end caches.
   void handle_opened(InodeId inode, OpenMode mode, std::uint64_t size_bytes);
   void handle_closed(InodeId inode, OpenMode mode);

@@ -9,17 +9,22 @@ namespace covol {
 
 class RedirectedIo {
  public:
-  RedirectedIo(Loop& loop, Link& link, FileTable& files)
-      : link_(link), files_(files), window_(loop) {}
+  RedirectedIo(Loop& loop, Link& link, FileTable& files, ReadCache& cache)
+      : loop_(loop), link_(link), files_(files), cache_(cache), window_(loop) {}
 
   // As in FileIo, for at most op::kMaxRedirectedBytes. Changes are durable when they return.
   Task<Result<std::size_t>> read(File& file, std::uint64_t offset, ByteSpan data, bool cached);
   Task<Result<std::uint64_t>> write(File& file, std::optional<std::uint64_t> offset, ByteView data);
   Task<Result<bool>> grow(File& file, std::uint64_t size_bytes);
+  Task<Status> change_space(File& file, SpaceChange change);
 
  private:
+  Task<Result<std::size_t>> ask_for(File& file, std::uint64_t offset, ByteSpan data);
+
+  Loop& loop_;
   Link& link_;
   FileTable& files_;
+  ReadCache& cache_;
   Window window_;
 };
 

@@ -7,10 +7,13 @@ constexpr Duration kTickInterval = std::chrono::milliseconds(250);
 // Keeps short the time for which acknowledged writes exist only in the array's volatile cache.
 constexpr Duration kFlushInterval = std::chrono::seconds(1);
 constexpr Duration kTidyInterval = std::chrono::seconds(5);
+// To reserve more than this, it is worth asking first whether it can fit.
+constexpr std::uint64_t kLargeReservationBytes = 16 * kMiB;
 
 }  // namespace
 
-Tenure::Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages, const bool& file_redirected)
+Tenure::Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages, ReadCache& cache,
+               const bool& file_redirected)
     : loop_(heartbeat.loop()),
       self_(heartbeat.self()),
       pages_(pages),
@@ -20,9 +23,10 @@ Tenure::Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages, const bool& fi
       link_(heartbeat, std::move(dial), *this),
       disk_(loop_, heartbeat.route(), link_.lease()),
       allocator_(loop_, link_, gate_),
-      files_(loop_, link_, disk_, allocator_, pages, gate_),
-      io_(loop_, link_, disk_, files_, allocator_),
-      redirected_io_(loop_, link_, files_) {}
+      files_(loop_, link_, disk_, allocator_, pages, cache, gate_),
+      io_(loop_, link_, disk_, files_, allocator_, cache),
+      redirected_io_(loop_, link_, files_, cache),
+      locks_(link_) {}
 
 Task<> Tenure::run() {
   gate_.spawn(link_.run());
@@ -62,6 +66,7 @@ Task<> Tenure::keep_pool_tidy() {
 
 std::vector<msg::HeldFile> Tenure::start_over() {
   names_.clear();
+  for (const auto& [inode, file] : files_.all()) LockKeeper::retry(*file);
   return files_.held();
 }
 
@@ -79,6 +84,10 @@ Task<Result<msg::Answer>> Tenure::meet(msg::Wish wish) {
   } else if (const auto* grown = std::get_if<msg::Grown>(&wish)) {
     co_await pages_.extend(grown->inode, grown->size_bytes);
     files_.close_when_idle(grown->inode);
+  } else if (const auto* retry = std::get_if<msg::Retry>(&wish)) {
+    if (const FileRef file = files_.find(retry->inode)) LockKeeper::retry(*file);
+  } else if (std::holds_alternative<msg::CatchUp>(wish)) {
+    pages_.catch_up();
   } else {
     Status shed = co_await files_.close_idle_files();
     if (shed.ok()) shed = co_await allocator_.shed();
@@ -97,6 +106,8 @@ Task<Result<msg::Answer>> Tenure::meet(msg::Probe probe) {
     const Status committed = co_await files_.commit(file);
     if (!committed.ok()) co_return committed.error();
   }
+  // Or its blocks would be counted twice.
+  while (file->committing && link_.lease().standing().ok()) co_await file->changed.wait();
   co_return msg::Answer{.uncommitted = file->uncommitted_state()};
 }
 
@@ -119,6 +130,43 @@ Task<Result<Attributes>> Tenure::attributes(InodeId inode) {
   }
   if (const FileRef file = files_.find(inode)) file->uncommitted_state().apply_to(*found);
   co_return *found;
+}
+
+Task<Result<std::vector<Xattr>>> Tenure::xattrs(InodeId inode) {
+  if (link_.lease().is_open()) {
+    if (const std::vector<Xattr>* cached = names_.xattrs(inode)) co_return *cached;
+  }
+  const op::GetXattrs request{inode};
+  co_return co_await link_.call(request);
+}
+
+// A reservation that cannot fit must not fill the volume, and stop every guest, before it fails.
+Task<Status> Tenure::check_space_for(InodeId inode, std::uint64_t length_bytes) {
+  for (const bool settled : {false, true}) {
+    const Result<Attributes> file = co_await attributes(inode);
+    if (!file.ok()) co_return file.error();
+    const op::GetSpace request{settled};
+    const Result<SpaceUsage> space = co_await link_.call(request);
+    if (!space.ok()) co_return space.error();
+    if (length_bytes <= space->free_bytes + file->blocks * kBlockBytes) co_return Status{};
+  }
+  co_return Error{Errc::kNoSpace, "the volume has not that much space"};
+}
+
+Task<Status> Tenure::change_space(FileRef file, SpaceChange change, const Errand* errand) {
+  if (change.length_bytes == 0 || change.kind > SpaceChange::Kind::kPunch) {
+    co_return Error{Errc::kInvalidArgument, "the range is empty, or the mode unknown"};
+  }
+  if (change.offset > kMaxFileBytes || change.length_bytes > kMaxFileBytes - change.offset) {
+    co_return Error{Errc::kFileTooLarge, "the file would be too large"};
+  }
+  if (errand == nullptr && redirects())
+    co_return co_await redirected_io_.change_space(*file, change);
+  if (change.kind != SpaceChange::Kind::kPunch && change.length_bytes > kLargeReservationBytes) {
+    Status fits = co_await check_space_for(file->inode, change.length_bytes);
+    if (!fits.ok()) co_return fits;
+  }
+  co_return co_await io_.change_space(file, change, errand);
 }
 
 Task<Result<bool>> Tenure::grow(InodeId inode, std::uint64_t size_bytes, const Errand* errand) {

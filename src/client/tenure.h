@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/file_io.h"
+#include "client/lock_keeper.h"
 #include "client/name_cache.h"
 #include "client/redirected_io.h"
 
@@ -11,7 +12,8 @@ namespace covol {
 class Tenure final : private Link::Listener {
  public:
   // `file_redirected` is read each time that it is needed.
-  Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages, const bool& file_redirected);
+  Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages, ReadCache& cache,
+         const bool& file_redirected);
 
   // Ends once the lease has ended and the tenure's own tasks have finished.
   Task<> run();
@@ -21,18 +23,21 @@ class Tenure final : private Link::Listener {
   Task<Result<InodeId>> lookup(InodeId directory, std::string name);
   Task<Result<Attributes>> attributes(InodeId inode);
   Task<Result<Attributes>> change_attributes(InodeId inode, AttributeChange change);
+  Task<Result<std::vector<Xattr>>> xattrs(InodeId inode);
   // The coordinator's node does this node's file I/O.
   [[nodiscard]] bool redirects() const;
   // Does another node's file I/O, and returns the encoded response.
   Task<Result<Bytes>> serve(const op::FileWork& work, const Errand& errand);
   // Keeps the front end informed of the size of an open file.
   Task<Status> follow_size(File& file);
+  Task<Status> change_space(FileRef file, SpaceChange change, const Errand* errand = nullptr);
   Task<Status> sync(FileRef file, SyncScope scope);
   Task<Status> sync_own_writes(FileRef file, SyncScope scope);
 
   Link& link() { return link_; }
   FileTable& files() { return files_; }
   FileIo& io() { return io_; }
+  LockKeeper& locks() { return locks_; }
   RedirectedIo& redirected_io() { return redirected_io_; }
 
  private:
@@ -44,6 +49,8 @@ class Tenure final : private Link::Listener {
   Task<Result<Bytes>> serve(const op::ReadFile& read, const Errand& errand);
   Task<Result<Bytes>> serve(const op::WriteFile& write, const Errand& errand);
   Task<Result<Bytes>> serve(const op::GrowFile& request, const Errand& errand);
+  Task<Result<Bytes>> serve(const op::ChangeSpace& request, const Errand& errand);
+  Task<Status> check_space_for(InodeId inode, std::uint64_t length_bytes);
   Task<Result<bool>> grow(InodeId inode, std::uint64_t size_bytes, const Errand* errand);
   Task<> keep_house();
   Task<> keep_flushing();
@@ -63,6 +70,7 @@ class Tenure final : private Link::Listener {
   FileTable files_;
   FileIo io_;
   RedirectedIo redirected_io_;
+  LockKeeper locks_;
 };
 
 }  // namespace covol

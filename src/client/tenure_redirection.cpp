@@ -44,7 +44,7 @@ Task<Result<Bytes>> Tenure::serve(const op::WriteFile& write, const Errand& erra
   const Result<std::uint64_t> start = co_await io_.write(*file, write.offset, write.data, &errand);
   if (!start.ok()) co_return start.error();
   if (file->maybe_cached) {
-    pages_.invalidate(file->inode, {*start / kBlockBytes, blocks_for(*start + write.data.size())});
+    pages_.invalidate(file->inode, blocks_of(*start, write.data.size()));
   }
   const Status synced = co_await sync_own_writes(file, SyncScope::kData);
   if (!synced.ok()) co_return synced.error();
@@ -55,6 +55,17 @@ Task<Result<Bytes>> Tenure::serve(const op::GrowFile& request, const Errand& err
   const Result<bool> grown = co_await grow(request.inode, request.size_bytes, &errand);
   if (!grown.ok()) co_return grown.error();
   co_return encode(*grown);
+}
+
+Task<Result<Bytes>> Tenure::serve(const op::ChangeSpace& request, const Errand& errand) {
+  const FileRef file = files_.get(request.inode);
+  Status status = co_await change_space(file, request.change, &errand);
+  if (status.ok() && file->maybe_cached) {
+    pages_.invalidate(file->inode, blocks_of(request.change.offset, request.change.length_bytes));
+  }
+  if (status.ok()) status = co_await sync_own_writes(file, SyncScope::kData);
+  if (!status.ok()) co_return status.error();
+  co_return encode(op::Done{});
 }
 
 }  // namespace covol

@@ -18,9 +18,9 @@ Tenures::Use::~Use() {
   if (tenure_ && --tenures_->users_ == 0) tenures_->changed_.notify_all();
 }
 
-Task<> Tenures::run(Heartbeat& heartbeat, Dial dial, PageCache& pages) {
+Task<> Tenures::run(Heartbeat& heartbeat, Dial dial, PageCache& pages, ReadCache& cache) {
   while (!closed_ && heartbeat.health().ok()) {
-    const auto tenure = std::make_shared<Tenure>(heartbeat, dial, pages, file_redirected_);
+    const auto tenure = std::make_shared<Tenure>(heartbeat, dial, pages, cache, file_redirected_);
     current_ = tenure;
     changed_.notify_all();
     co_await tenure->run();

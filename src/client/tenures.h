@@ -27,7 +27,7 @@ class Tenures {
   Tenures(Loop& loop, std::string volume_name) : name_(std::move(volume_name)), changed_(loop) {}
 
   // Until close(), or until the heartbeat ends.
-  Task<> run(Heartbeat& heartbeat, Dial dial, PageCache& pages);
+  Task<> run(Heartbeat& heartbeat, Dial dial, PageCache& pages, ReadCache& cache);
   // Makes enter() fail, for good.
   void close();
   [[nodiscard]] bool closed() const { return closed_; }

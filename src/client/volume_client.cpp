@@ -26,10 +26,12 @@ VolumeClient::VolumeClient(Loop& loop, std::string volume_name)
       pages_(loop),
       tenures_(loop, name_),
       root_(loop, gate_, {.inode = kRootInode, .mode = kTypeDirectory | 0755, .links = 2}),
-      space_(loop, gate_, {}) {}
+      space_(loop, gate_, {}),
+      confirmed_(loop) {}
 
 Task<> VolumeClient::run(Heartbeat& heartbeat, Dial dial) {
-  return tenures_.run(heartbeat, std::move(dial), pages_);
+  node_ = heartbeat.self();
+  return tenures_.run(heartbeat, std::move(dial), pages_, cache_);
 }
 
 Task<> VolumeClient::commit_everything(std::shared_ptr<Tenure> tenure, Future<Status> outcome) {
@@ -128,7 +130,10 @@ Task<Result<Attributes>> VolumeClient::create(InodeId directory, std::string nam
 }
 
 Task<Result<Attributes>> VolumeClient::link(InodeId inode, InodeId directory, std::string name) {
-  return refreshed(call(op::Link{inode, directory, std::move(name)}));
+  const Status whole = co_await confirm_closed(inode);
+  if (!whole.ok()) co_return whole.error();
+  Task<Result<Attributes>> linking = refreshed(call(op::Link{inode, directory, std::move(name)}));
+  co_return co_await linking;
 }
 
 Task<Status> VolumeClient::unlink(InodeId directory, std::string name) {
@@ -141,8 +146,36 @@ Task<Status> VolumeClient::remove_directory(InodeId directory, std::string name)
 
 Task<Status> VolumeClient::rename(InodeId from_directory, std::string from_name,
                                   InodeId to_directory, std::string to_name, RenameMode mode) {
-  return without_value(call(
+  if (!unconfirmed_.empty()) {
+    const Result<Attributes> moved = co_await lookup(from_directory, from_name);
+    Status whole = status_of(moved);
+    if (moved.ok()) whole = co_await confirm_closed(moved->inode);
+    if (!whole.ok()) co_return whole;
+  }
+  Task<Status> renaming = without_value(call(
       op::Rename{from_directory, std::move(from_name), to_directory, std::move(to_name), mode}));
+  co_return co_await renaming;
+}
+
+Task<Result<std::vector<Xattr>>> VolumeClient::xattrs(InodeId inode) {
+  return tenures_.retrying([inode](Tenure& tenure) { return tenure.xattrs(inode); });
+}
+
+bool VolumeClient::may_be_privileged(InodeId inode) const {
+  const std::shared_ptr<Tenure>& tenure = tenures_.current();
+  const FileRef file = tenure ? tenure->files().find(inode) : nullptr;
+  return !file || file->privileged || (file->readable.empty() && file->shared.empty()) ||
+         !tenure->link().lease().is_open();
+}
+
+Task<Status> VolumeClient::change_xattr(InodeId inode, XattrChange change) {
+  return without_value(call(op::ChangeXattr{inode, std::move(change)}));
+}
+
+Task<Result<FileHolders>> VolumeClient::holders(InodeId inode) {
+  const op::GetHolders request{inode};
+  pages_.catch_up();
+  co_return co_await call(request);
 }
 
 Task<Result<std::string>> VolumeClient::read_symlink(InodeId inode) {

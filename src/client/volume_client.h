@@ -1,7 +1,8 @@
 // The Client of a real volume. It outlives evictions: calls wait for the next incarnation, handles
-// that only read carry on in it, and handles that could write fail for good.
+// that only read carry on in it, and handles that could write or held a lock fail for good.
 #pragma once
 
+#include <map>
 #include <unordered_map>
 
 #include "client/last_known.h"
@@ -25,6 +26,8 @@ class VolumeClient final : public Client, public FileServer {
   [[nodiscard]] Duration read_latency() const { return read_latency_; }
   [[nodiscard]] bool keeps_being_evicted() const { return tenures_.keeps_being_evicted(); }
   void set_file_redirected(bool redirected) { tenures_.set_file_redirected(redirected); }
+  ReadCache& cache() { return cache_; }
+  [[nodiscard]] const ReadCache& cache() const { return cache_; }
   // Ends when that epoch is over, or when the successor is its coordinator.
   Task<Status> ask_for_hand_over(Epoch epoch, NodeId successor);
 
@@ -43,16 +46,28 @@ class VolumeClient final : public Client, public FileServer {
                       std::string to_name, RenameMode mode) override;
   Task<Result<std::string>> read_symlink(InodeId inode) override;
   Task<Result<std::vector<DirectoryEntry>>> list(InodeId directory, std::uint64_t cookie) override;
+  Task<Result<std::vector<Xattr>>> xattrs(InodeId inode) override;
+  [[nodiscard]] bool may_be_privileged(InodeId inode) const override;
+  Task<Status> change_xattr(InodeId inode, XattrChange change) override;
   Task<Result<OpenedFile>> open(InodeId inode, OpenMode mode) override;
   Task<Result<CreatedFile>> create_and_open(InodeId directory, std::string name, NewInode inode,
                                             OpenMode mode) override;
   Task<Result<Attributes>> attributes(HandleId handle) override;
+  Task<Result<Attributes>> change_attributes(HandleId handle, AttributeChange change) override;
   Task<Result<std::size_t>> read(HandleId handle, std::uint64_t offset, ByteSpan data) override;
   Task<Status> write(HandleId handle, std::uint64_t offset, ByteView data) override;
   Task<Status> append(HandleId handle, ByteView data) override;
+  Task<Status> change_space(HandleId handle, SpaceChange change) override;
+  Task<Result<std::vector<Stretch>>> stretches(HandleId handle, std::uint64_t offset,
+                                               std::uint64_t length_bytes) override;
   Task<Status> sync(HandleId handle, SyncScope scope) override;
   Task<Status> flush(HandleId handle) override;
   void close(HandleId handle) override;
+  Task<Result<LockOutcome>> lock(HandleId handle, LockRequest request) override;
+  Result<LockOutcome> unlock(HandleId handle, LockOwner owner, Range bytes) override;
+  Task<Result<std::optional<HeldLock>>> find_conflict(HandleId handle, FileLock lock) override;
+  Task<Result<FileHolders>> holders(InodeId inode) override;
+  [[nodiscard]] NodeId node() const override { return node_; }
   Task<SpaceUsage> space() override;
   Task<Result<std::vector<Extent>>> extents(InodeId inode, std::uint64_t first_block) override;
   Task<Result<StoredRecord>> read_record(std::string key) override;
@@ -70,6 +85,13 @@ class VolumeClient final : public Client, public FileServer {
     OpenMode mode;
   };
 
+  // A file whose close has returned before its commit. It gets no new name on this node until that
+  // has succeeded, or it is opened for writing again, lest an empty file replace a good one.
+  struct Unconfirmed {
+    std::size_t closes = 0;
+    bool lost = false;
+  };
+
   template <typename Op>
   Task<Result<typename Op::Response>> call(Op operation);
   Task<Result<Attributes>> current_attributes(InodeId inode);
@@ -79,21 +101,34 @@ class VolumeClient final : public Client, public FileServer {
   Task<Result<OpenedFile>> open_at_once(InodeId inode, OpenMode mode);
   Task<Result<OpenedFile>> open_in(Tenure& tenure, InodeId inode, OpenMode mode);
   Task<Result<CreatedFile>> create_in(Tenure& tenure, op::Create request, OpenMode mode);
+  // Fails if the handle is not open, or has ended with its incarnation.
+  [[nodiscard]] Status check(HandleId handle) const;
   Task<Result<Access>> access(HandleId handle);
+  Task<Result<Access>> access_for_writing(HandleId handle);
+  // Runs `action`, and again if it fails with kFenced and the handle carries on.
+  template <typename Action>
+  std::invoke_result_t<Action, const Access&> retrying(HandleId handle, Action action);
+  Status finish_change(const Access& it, Range blocks, bool redirected);
+  Task<Status> confirm_closed(InodeId inode);
   Task<Status> write_at(HandleId handle, std::optional<std::uint64_t> offset, ByteView data);
   Task<> run_errand(op::FileWork work, Errand errand, Future<Result<Bytes>> response);
   Task<> sync_for_close(Access it, Future<Status> outcome);
+  Task<> watch_close(InodeId inode, Future<Status> outcome);
   Task<> commit_everything(std::shared_ptr<Tenure> tenure, Future<Status> outcome);
 
   Loop& loop_;
   std::string name_;
   Gate gate_;
   PageCache pages_;
+  ReadCache cache_;
   Tenures tenures_;
   LastKnown<Attributes> root_;
   LastKnown<SpaceUsage> space_;
   std::unordered_map<HandleId, Handle> handles_;
   std::uint64_t last_handle_ = 0;
+  std::map<InodeId, Unconfirmed> unconfirmed_;
+  Condition confirmed_;
+  NodeId node_{};
   Duration read_latency_{};
 };
 

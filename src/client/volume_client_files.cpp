@@ -16,6 +16,10 @@ op::Access access_for(const Tenure& tenure, OpenMode mode) {
 OpenedFile VolumeClient::add_handle(FileRef file, OpenMode mode) {
   const OpenedFile opened{HandleId{++last_handle_}, file->maybe_cached};
   file->maybe_cached = file->maybe_cached || mode.cached;
+  if (const auto it = unconfirmed_.find(file->inode);
+      mode.writable && it != unconfirmed_.end() && it->second.closes == 0) {
+    unconfirmed_.erase(it);
+  }
   if (mode.cached) pages_.handle_opened(file->inode, mode, file->size_bytes);
   handles_.emplace(opened.handle, Handle{mode, tenures_.current(), std::move(file)});
   return opened;
@@ -46,7 +50,10 @@ Task<Result<CreatedFile>> VolumeClient::create_in(Tenure& tenure, op::Create req
   if (!created.ok()) co_return created.error();
   const InodeId inode = created->attributes.inode;
   if (created->granted) {
-    tenure.files().get(inode)->accept({op::Access::kWrite, Range::all(), Range::all()});
+    tenure.files().get(inode)->accept({.access = op::Access::kWrite,
+                                       .blocks = Range::all(),
+                                       .mapped = Range::all(),
+                                       .privileged = has_set_id(created->attributes.mode)});
   }
   const Result<OpenedFile> opened = co_await open_in(tenure, inode, mode);
   // The file exists, so this must not be tried again.
@@ -64,46 +71,75 @@ Task<Result<CreatedFile>> VolumeClient::create_and_open(InodeId directory, std::
 
 void VolumeClient::close(HandleId handle) {
   const auto closed = handles_.extract(handle);
-  if (closed && closed.mapped().mode.cached)
-    pages_.handle_closed(closed.mapped().file->inode, closed.mapped().mode);
+  if (!closed) return;
+  const Handle& it = closed.mapped();
+  it.tenure->locks().release(*it.file, handle);
+  if (it.mode.cached) pages_.handle_closed(it.file->inode, it.mode);
+}
+
+// A handle that could write or held a lock ends with its incarnation: its owner may since have been
+// replaced by a process on another node.
+Status VolumeClient::check(HandleId handle) const {
+  const auto found = handles_.find(handle);
+  if (found == handles_.end()) return Error{Errc::kBadHandle, "the file is not open"};
+  const Handle& it = found->second;
+  const Status& standing = it.tenure->link().lease().standing();
+  if (standing.ok()) return {};
+  return it.mode.writable || LockKeeper::is_locked_through(*it.file, handle) ? standing : Status{};
 }
 
 bool VolumeClient::paused(std::optional<HandleId> handle) const {
   const Link* link = current_link();
   if (tenures_.closed() || (link != nullptr && link->lease().is_open())) return false;
-  const auto open = handle ? handles_.find(*handle) : handles_.end();
-  if (open == handles_.end() || !open->second.mode.writable) return true;
-  return open->second.tenure->link().lease().standing().ok();  // If not, it fails at once.
+  return !handle || check(*handle).ok();  // If not, it fails at once.
 }
 
-// A handle from an earlier incarnation moves to the present one, unless it could write: its owner
-// may since have been replaced by a process on another node.
+// Any other handle from an earlier incarnation moves to the present one.
 Task<Result<VolumeClient::Access>> VolumeClient::access(HandleId handle) {
   for (;;) {
-    const auto found = handles_.find(handle);
-    if (found == handles_.end()) co_return Error{Errc::kBadHandle, "the file is not open"};
-    Handle& it = found->second;
-    const Status& standing = it.tenure->link().lease().standing();
-    if (standing.ok() && !tenures_.closed()) {
+    if (const Status usable = check(handle); !usable.ok()) co_return usable.error();
+    const Handle& it = handles_.at(handle);
+    if (it.tenure->link().lease().standing().ok() && !tenures_.closed()) {
       co_return Access{Tenures::Use(tenures_, it.tenure), it.file, it.mode};
     }
-    if (!standing.ok() && it.mode.writable) co_return standing.error();
-
+    const std::shared_ptr<Tenure> former = it.tenure;
     const Result<OpenedFile> reopened = co_await open_at_once(it.file->inode, it.mode);
     if (!reopened.ok()) co_return reopened.error();
-    if (handles_.contains(handle)) std::swap(handles_.at(handle), handles_.at(reopened->handle));
+    if (handles_.contains(handle) && handles_.at(handle).tenure == former) {
+      std::swap(handles_.at(handle), handles_.at(reopened->handle));
+    }
     close(reopened->handle);
   }
 }
 
-Task<Result<Attributes>> VolumeClient::attributes(HandleId handle) {
-  const auto open = handles_.find(handle);
-  if (open == handles_.end()) co_return Error{Errc::kBadHandle, "the file is not open"};
-  const InodeId inode = open->second.file->inode;
-  const Lease& lease = open->second.tenure->link().lease();
-  const bool writable = open->second.mode.writable;
-  if (writable && !lease.standing().ok()) co_return lease.standing().error();
+Task<Result<VolumeClient::Access>> VolumeClient::access_for_writing(HandleId handle) {
+  Result<Access> it = co_await access(handle);
+  if (it.ok() && !it->mode.writable) {
+    co_return Error{Errc::kBadHandle, "the file is not open for writing"};
+  }
+  co_return std::move(it);
+}
 
+template <typename Action>
+std::invoke_result_t<Action, const VolumeClient::Access&> VolumeClient::retrying(HandleId handle,
+                                                                                 Action action) {
+  for (;;) {
+    const Result<Access> it = co_await access(handle);
+    if (!it.ok()) co_return it.error();
+    auto result = co_await action(*it);
+    if (!result.is(Errc::kFenced)) co_return result;
+  }
+}
+
+Task<Result<Attributes>> VolumeClient::change_attributes(HandleId handle, AttributeChange change) {
+  return refreshed(retrying(handle, [change](const Access& it) {
+    return it.tenure->change_attributes(it.file->inode, change);
+  }));
+}
+
+Task<Result<Attributes>> VolumeClient::attributes(HandleId handle) {
+  if (const Status usable = check(handle); !usable.ok()) co_return usable.error();
+  const InodeId inode = handles_.at(handle).file->inode;
   Result<Attributes> found = co_await settled_attributes(inode);
   if (!found.ok() || !pages_.has_outgrown(inode, found->size_bytes)) co_return found;
   std::byte last{};
@@ -121,7 +157,7 @@ Task<Result<std::size_t>> VolumeClient::read(HandleId handle, std::uint64_t offs
     Tenure& tenure = *it->tenure;
     Task<Result<std::size_t>> reading =
         tenure.redirects() ? tenure.redirected_io().read(*it->file, offset, data, it->mode.cached)
-                           : tenure.io().read(*it->file, offset, data);
+                           : tenure.io().read(*it->file, offset, data, !it->mode.cached);
     Result<std::size_t> read = co_await reading;
     if (read.is(Errc::kFenced)) continue;
     const Duration took = loop_.now() - started;
@@ -132,24 +168,56 @@ Task<Result<std::size_t>> VolumeClient::read(HandleId handle, std::uint64_t offs
 
 Task<Status> VolumeClient::write_at(HandleId handle, std::optional<std::uint64_t> offset,
                                     ByteView data) {
-  const Result<Access> it = co_await access(handle);
+  const Result<Access> it = co_await access_for_writing(handle);
   if (!it.ok()) co_return it.error();
-  if (!it->mode.writable) co_return Error{Errc::kBadHandle, "the file is not open for writing"};
   Tenure& tenure = *it->tenure;
   const bool redirected = tenure.redirects();
-  Task<Result<std::uint64_t>> writing = redirected
-                                            ? tenure.redirected_io().write(*it->file, offset, data)
-                                            : tenure.io().write(*it->file, offset, data);
+  Task<Result<std::uint64_t>> writing =
+      redirected ? tenure.redirected_io().write(*it->file, offset, data)
+                 : tenure.io().write(*it->file, offset, data, nullptr, !it->mode.cached);
   const Result<std::uint64_t> start = co_await writing;
   if (!start.ok()) co_return start.error();
-  // The last commit may have begun without this write.
-  if (tenures_.closed()) co_return Error{Errc::kStopped, "the volume has stopped on this node"};
   if (offset) pages_.note_size(it->file->inode, *offset + data.size());
+  co_return finish_change(*it, blocks_of(*start, data.size()), redirected);
+}
+
+Status VolumeClient::finish_change(const Access& it, Range blocks, bool redirected) {
+  // The last commit may have begun without this change.
+  if (tenures_.closed()) return Error{Errc::kStopped, "the volume has stopped on this node"};
   // No grant covers what a redirected write has left in the cache.
-  if (it->file->maybe_cached && (!it->mode.cached || redirected)) {
-    pages_.invalidate(it->file->inode, {*start / kBlockBytes, blocks_for(*start + data.size())});
+  if (it.file->maybe_cached && (!it.mode.cached || redirected)) {
+    pages_.invalidate(it.file->inode, blocks);
   }
-  co_return Status{};
+  return {};
+}
+
+Task<Status> VolumeClient::change_space(HandleId handle, SpaceChange change) {
+  const Result<Access> it = co_await access_for_writing(handle);
+  if (!it.ok()) co_return it.error();
+  const bool redirected = it->tenure->redirects();
+  Status changed = co_await it->tenure->change_space(it->file, change);
+  if (!changed.ok()) co_return changed;
+  const bool zeroes = change.kind != SpaceChange::Kind::kReserve;
+  co_return finish_change(*it, zeroes ? blocks_of(change.offset, change.length_bytes) : Range{},
+                          redirected);
+}
+
+Task<Result<std::vector<Stretch>>> VolumeClient::stretches(HandleId handle, std::uint64_t offset,
+                                                           std::uint64_t length_bytes) {
+  InodeId inode{};
+  const auto look = [&](const Access& it) {
+    inode = it.file->inode;
+    return it.tenure->io().stretches(*it.file, offset, length_bytes);
+  };
+  Result<std::vector<Stretch>> found = co_await retrying(handle, look);
+  if (!found.ok() || found->empty() || !pages_.may_be_dirty(inode)) co_return found;
+  // A mapped page may hide data in what looks like a hole. So that is written back first.
+  const Stretch first = found->front();
+  if (first.kind == Stretch::Kind::kData) co_return std::vector{first};
+  length_bytes = first.length_bytes;
+  pages_.invalidate(inode, blocks_of(offset, length_bytes));
+  co_await pages_.settle(inode);
+  co_return co_await retrying(handle, look);
 }
 
 Task<Status> VolumeClient::write(HandleId handle, std::uint64_t offset, ByteView data) {
@@ -166,6 +234,7 @@ Task<Status> VolumeClient::flush(HandleId handle) {
   Result<Access> it = co_await access(handle);
   if (!it.ok()) co_return it.error();
   const std::shared_ptr<Tenure> tenure = it->tenure.shared();
+  const InodeId inode = it->file->inode;
   const Future<Status> outcome(loop_);
   gate_.spawn(sync_for_close(std::move(*it), outcome));
   const Link& link = tenure->link();
@@ -173,7 +242,28 @@ Task<Status> VolumeClient::flush(HandleId handle) {
     const std::optional<Status> synced = co_await outcome.get_within(kHeartbeatInterval);
     if (synced) co_return *synced;
   } while (link.attached() && link.lease().is_open());
+  gate_.spawn(watch_close(inode, outcome));
   co_return link.lease().standing();
+}
+
+Task<> VolumeClient::watch_close(InodeId inode, Future<Status> outcome) {
+  Unconfirmed& file = unconfirmed_[inode];
+  ++file.closes;
+  const Status synced = co_await outcome.get();
+  file.lost = file.lost || !synced.ok();
+  if (--file.closes == 0 && !file.lost) unconfirmed_.erase(inode);
+  confirmed_.notify_all();
+}
+
+Task<Status> VolumeClient::confirm_closed(InodeId inode) {
+  for (auto it = unconfirmed_.find(inode); it != unconfirmed_.end();
+       it = unconfirmed_.find(inode)) {
+    if (it->second.lost) {
+      co_return Error{Errc::kIo, "the file's last writes were lost when this node was evicted"};
+    }
+    co_await confirmed_.wait();
+  }
+  co_return Status{};
 }
 
 Task<> VolumeClient::sync_for_close(Access it, Future<Status> outcome) {
@@ -185,6 +275,33 @@ Task<Status> VolumeClient::sync(HandleId handle, SyncScope scope) {
   const Result<Access> it = co_await access(handle);
   if (!it.ok()) co_return it.error();
   co_return co_await it->tenure->sync(it->file, scope);
+}
+
+Task<Result<LockOutcome>> VolumeClient::lock(HandleId handle, LockRequest request) {
+  if (request.lock.bytes.empty() || request.lock.bytes.end > Range::kNoEnd) {
+    co_return Error{Errc::kInvalidArgument, "the range to lock is empty or too long"};
+  }
+  request.abandoned = [this, handle, given_up = std::move(request.abandoned)] {
+    return given_up() || !handles_.contains(handle);
+  };
+  const auto take = [&](const Access& it) {
+    return it.tenure->locks().lock(*it.file, handle, request);
+  };
+  co_return co_await retrying(handle, take);
+}
+
+Result<LockOutcome> VolumeClient::unlock(HandleId handle, LockOwner owner, Range bytes) {
+  if (const Status usable = check(handle); !usable.ok()) return usable.error();
+  // The owner may have locked through another handle, which has moved to a later incarnation.
+  const std::shared_ptr<Tenure>& tenure = tenures_.current();
+  const FileRef file = tenure ? tenure->files().find(handles_.at(handle).file->inode) : nullptr;
+  return file ? tenure->locks().unlock(*file, owner, bytes) : LockOutcome::kDone;
+}
+
+Task<Result<std::optional<HeldLock>>> VolumeClient::find_conflict(HandleId handle, FileLock lock) {
+  return retrying(handle, [wanted = std::move(lock)](const Access& it) {
+    return it.tenure->link().call(op::FindConflict{it.file->inode, wanted});
+  });
 }
 
 }  // namespace covol

@@ -2,6 +2,7 @@
 
 #include "catalog/inodes.h"
 #include "catalog/records.h"
+#include "catalog/xattrs.h"
 
 namespace covol {
 
@@ -17,7 +18,15 @@ struct Call::Effects {
     txn.shown.insert(txn.changed.begin(), txn.changed.end());
     for (const InodeId inode : txn.shown) {
       const Result<Attributes> found = inodes::get(txn, inode);
-      inodes.push_back({inode, found.ok() ? std::optional(*found) : std::nullopt});
+      msg::InodeFact& fact = inodes.emplace_back(msg::InodeFact{inode});
+      if (!found.ok()) continue;
+      fact.attributes = *found;
+      // Most files have none, and knowing that saves a request.
+      if (txn.shown_with_xattrs.contains(inode)) {
+        fact.xattrs = xattrs::list(txn, inode);
+      } else if (!xattrs::any(txn, inode)) {
+        fact.xattrs.emplace();
+      }
     }
   }
 };
@@ -72,8 +81,8 @@ Task<msg::Reply> Call::change(std::vector<InodeId> expected, Work work) {
     if (outcome.ok()) outcome = co_await run(job);
   } while (!unheld.empty());
 
-  for (const auto& [inode, attributes] : effects.inodes) {
-    if (attributes && attributes->links == 0) deleted_.push_back(inode);
+  for (const msg::InodeFact& fact : effects.inodes) {
+    if (fact.attributes && fact.attributes->links == 0) deleted_.push_back(fact.inode);
   }
   co_return make_reply(outcome, std::move(effects));
 }
@@ -83,12 +92,14 @@ msg::Reply Call::make_reply(const Status& outcome, Effects effects) {
   msg::Reply reply{.response = std::move(effects.response), .inodes = std::move(effects.inodes)};
   if (!is_current()) return reply;
 
-  for (auto& [inode, attributes] : reply.inodes) {
+  for (auto& [inode, attributes, xattrs] : reply.inodes) {
     // Another writer changes the size and times without telling anybody, and a deleted file goes
     // away in the background.
     const bool steady =
         attributes && attributes->links > 0 && state_.grants.writers(inode, node()).empty();
-    if (!steady || !state_.watchers.try_watch(node(), inode)) attributes.reset();
+    const bool watched = (steady || xattrs) && state_.watchers.try_watch(node(), inode);
+    if (!watched || !steady) attributes.reset();
+    if (!watched) xattrs.reset();
   }
   for (NameChange& name : effects.names) {
     const bool cacheable = state_.watchers.try_watch(node(), name.directory);

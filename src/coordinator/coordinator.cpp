@@ -10,7 +10,8 @@ Coordinator::Coordinator(const Surroundings& node, Term& term, Catalog& catalog,
                          const Victory& victory)
     : state_(node, term, catalog),
       reaper_(state_),
-      service_(state_, reaper_),
+      unmapper_(state_),
+      service_(state_, reaper_, unmapper_),
       warden_(state_, [this] { wake_reaper(); }),
       commit_at_open_(catalog.counters().commit),
       admission_turn_(state_.loop) {
@@ -49,6 +50,7 @@ Task<> Coordinator::begin_serving() {
   serving_ = true;
   members.changed().notify_all();
   reaper_.wake();
+  co_await unmapper_.run();
 }
 
 void Coordinator::wake_reaper() {
@@ -85,6 +87,8 @@ Task<> Coordinator::converse(std::shared_ptr<Session> session) {
     } else if (const auto* close = std::get_if<msg::Close>(&*message)) {
       state_.grants.close(close->inode, node);
       wake_reaper();
+    } else if (const auto* unlocked = std::get_if<msg::Unlocked>(&*message)) {
+      state_.file_locks.reduce(unlocked->inode, node, unlocked->left);
     } else if (!std::holds_alternative<msg::Ping>(*message)) {
       session->end();
     }
@@ -134,12 +138,15 @@ Task<Incarnation> Coordinator::attach(std::shared_ptr<Session> session, msg::Hel
       hello.attempt <= member->attempt) {
     co_return Incarnation{};
   }
-  if (!state_.grants.reclaim(node, hello.files)) {
-    log::error("{}: node {} claims grants that another node holds", state_.name, raw(node));
+  if (!state_.file_locks.can_reclaim(node, hello.files) ||
+      !state_.grants.reclaim(node, hello.files)) {
+    log::error("{}: node {} claims grants or locks that another node holds", state_.name,
+               raw(node));
     member->unwanted = true;
     co_return Incarnation{};
   }
 
+  state_.file_locks.reclaim(node, hello.files);
   state_.watchers.drop_node(node);
   if (member->session) member->session->end();
   member->session = session;

@@ -27,6 +27,7 @@ class Coordinator {
 
   CoordinatorState state_;
   Reaper reaper_;
+  Unmapper unmapper_;
   Service service_;
   Warden warden_;
   std::uint64_t commit_at_open_;

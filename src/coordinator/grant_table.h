@@ -24,6 +24,7 @@ class GrantTable {
 
   [[nodiscard]] bool is_open(InodeId inode) const { return files_.contains(inode); }
   [[nodiscard]] std::vector<NodeId> openers(InodeId inode) const;
+  [[nodiscard]] std::vector<Opener> describe(InodeId inode) const;
   [[nodiscard]] std::vector<NodeId> followers(InodeId inode, NodeId asker) const;
   [[nodiscard]] bool may_write(InodeId inode, NodeId node, Range blocks) const;
   // The nodes, but for `asker`, whose grants are in the way of that access.
@@ -36,15 +37,21 @@ class GrantTable {
   [[nodiscard]] Range room_around(InodeId inode, NodeId asker, op::Access access,
                                   std::uint64_t block) const;
 
+  // Notes that an access which could be shared has rivals. True if the time has come to share.
+  [[nodiscard]] bool note_contest(InodeId inode, NodeId asker, op::Access access, Range blocks);
+  // `blocks`, widened to the ends of the rival grants that keep it from being shared.
+  [[nodiscard]] Range rivals_extent(InodeId inode, NodeId asker, Range blocks) const;
+
  private:
   struct Holding {
     RangeSet readable;  // Includes what is writable.
     RangeSet writable;
+    RangeSet shared;
     bool follows = false;
+    std::uint64_t contests = 0;
 
-    [[nodiscard]] const RangeSet& excluding(op::Access access) const {
-      return access == op::Access::kWrite ? readable : writable;
-    }
+    // The grants that are in the way of another node's.
+    [[nodiscard]] std::array<const RangeSet*, 2> excluding(op::Access access) const;
   };
   using Holders = std::map<NodeId, Holding>;
   [[nodiscard]] const Holders& holders(InodeId inode) const;

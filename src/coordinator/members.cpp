@@ -1,6 +1,11 @@
 #include "coordinator/members.h"
 
 namespace covol {
+namespace {
+
+constexpr Duration kBriefWait = std::chrono::seconds(1);
+
+}  // namespace
 
 Task<std::optional<msg::FromNode>> Session::receive() {
   const std::optional<Bytes> frame = co_await channel_->receive();
@@ -11,11 +16,15 @@ Task<std::optional<msg::FromNode>> Session::receive() {
 }
 
 Task<std::optional<msg::Answer>> Session::demand(Loop& loop, msg::Wish wish) {
+  return start_demand(loop, std::move(wish)).get();
+}
+
+Future<std::optional<msg::Answer>> Session::start_demand(Loop& loop, msg::Wish wish) {
   INVARIANT(!ended_);
-  const Future<std::optional<msg::Answer>> answer(loop);
+  Future<std::optional<msg::Answer>> answer(loop);
   demands_.emplace(++last_demand_, answer);
   send(msg::Demand{last_demand_, std::move(wish)});
-  return answer.get();
+  return answer;
 }
 
 void Session::take_answer(const msg::Answer& answer) {
@@ -79,6 +88,26 @@ Task<Status> Members::demand(std::vector<NodeId> nodes, msg::Wish wish, TakeAnsw
   std::vector<Task<Status>> demands;
   for (const NodeId node : nodes) demands.push_back(demand_of(node, wish, take));
   co_return co_await run_all(changed_.loop(), std::move(demands));
+}
+
+void Members::hint(NodeId node, msg::Wish wish) {
+  const Member* member = find(node);
+  if (member != nullptr && member->attached()) {
+    member->session->send(msg::Demand{.wish = std::move(wish)});
+  }
+}
+
+Task<> Members::request_briefly(std::vector<NodeId> nodes, msg::Wish wish) {
+  Loop& loop = changed_.loop();
+  std::vector<Future<std::optional<msg::Answer>>> answers;
+  for (const NodeId node : nodes) {
+    const Member* member = find(node);
+    if (member != nullptr && member->attached()) {
+      answers.push_back(member->session->start_demand(loop, wish));
+    }
+  }
+  const TimePoint deadline = loop.now() + kBriefWait;
+  for (const auto& answer : answers) co_await answer.get_within(deadline - loop.now());
 }
 
 void Members::close() {

@@ -25,6 +25,8 @@ class Session {
   Task<std::optional<msg::FromNode>> receive();
   // Nothing if the session ends first.
   Task<std::optional<msg::Answer>> demand(Loop& loop, msg::Wish wish);
+  // The same, for a caller that may stop waiting.
+  Future<std::optional<msg::Answer>> start_demand(Loop& loop, msg::Wish wish);
   void take_answer(const msg::Answer& answer);
   void end();
 
@@ -66,6 +68,11 @@ class Members {
   // evicted. Passes each answer to `take`, if given. Fails after close().
   using TakeAnswer = std::function<void(NodeId, const msg::Answer&)>;
   Task<Status> demand(std::vector<NodeId> nodes, msg::Wish wish, TakeAnswer take = {});
+
+  // Nobody waits for the answer, and a node that is not attached misses it.
+  void hint(NodeId node, msg::Wish wish);
+  // Waits a short while at most, and holds no silence against a node.
+  Task<> request_briefly(std::vector<NodeId> nodes, msg::Wish wish);
 
   void close();
   [[nodiscard]] bool closed() const { return closed_; }

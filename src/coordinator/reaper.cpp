@@ -51,7 +51,7 @@ Task<Status> Reaper::for_each_listed(bool recovering) {
     std::vector<Task<Status>> work;
     for (const contents::Untrimmed& file : files) {
       const bool in_use = !file.deleted || state_.grants.is_open(file.inode);
-      if (recovering && in_use) work.push_back(trim(file.inode));
+      if (recovering && in_use && file.cut) work.push_back(trim(file.inode));
       if (!recovering && !in_use) work.push_back(destroy(file.inode));
     }
     status = co_await run_all(state_.loop, std::move(work));

@@ -3,6 +3,7 @@
 #include "catalog/inodes.h"
 #include "catalog/records.h"
 #include "catalog/tree.h"
+#include "catalog/xattrs.h"
 
 namespace covol {
 
@@ -18,10 +19,7 @@ Task<> Service::serve(Call& call, const op::Operation& operation) {
 void Service::announce_deletion(InodeId inode) {
   reaper_.wake();
   for (const NodeId node : state_.grants.openers(inode)) {
-    const Member* member = state_.members.find(node);
-    if (member != nullptr && member->attached()) {
-      member->session->send(msg::Demand{.wish = msg::Deleted{inode}});
-    }
+    state_.members.hint(node, msg::Deleted{inode});
   }
 }
 
@@ -81,6 +79,16 @@ Task<msg::Reply> Service::handle(Call& call, const op::Rename& rename) {
   return call.change({rename.from_directory, rename.to_directory}, [&](Transaction& txn) {
     return respond(tree::rename(txn, rename.from_directory, rename.from_name, rename.to_directory,
                                 rename.to_name, rename.mode));
+  });
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::GetXattrs& get) {
+  return call.ask([&](Transaction& txn) -> Result<Bytes> {
+    if (const Result<Attributes> file = inodes::get(txn, get.inode); !file.ok())
+      return file.error();
+    txn.shown.insert(get.inode);
+    txn.shown_with_xattrs.insert(get.inode);
+    return encode(xattrs::list(txn, get.inode));
   });
 }
 

@@ -5,12 +5,14 @@
 
 #include "coordinator/call.h"
 #include "coordinator/reaper.h"
+#include "coordinator/unmapper.h"
 
 namespace covol {
 
 class Service {
  public:
-  Service(CoordinatorState& state, Reaper& reaper) : state_(state), reaper_(reaper) {}
+  Service(CoordinatorState& state, Reaper& reaper, Unmapper& unmapper)
+      : state_(state), reaper_(reaper), unmapper_(unmapper) {}
 
   // Does it and replies.
   Task<> serve(Call& call, const op::Operation& operation);
@@ -26,6 +28,7 @@ class Service {
   Task<msg::Reply> handle(Call& call, const op::Link& link);
   Task<msg::Reply> handle(Call& call, const op::Remove& remove);
   Task<msg::Reply> handle(Call& call, const op::Rename& rename);
+  Task<msg::Reply> handle(Call& call, const op::GetXattrs& get);
   Task<msg::Reply> handle(Call& call, const op::ReadRecord& read);
   Task<msg::Reply> handle(Call& call, const op::WriteRecord& write);
   Task<msg::Reply> handle(Call& call, const op::HandOver& request);
@@ -34,6 +37,7 @@ class Service {
   // Whatever involves grants or pools: service_data.cpp.
   Task<msg::Reply> handle(Call& call, const op::GetAttributes& get);
   Task<msg::Reply> handle(Call& call, const op::ChangeAttributes& change);
+  Task<msg::Reply> handle(Call& call, const op::ChangeXattr& change);
   Task<msg::Reply> handle(Call& call, const op::Acquire& acquire);
   Task<msg::Reply> handle(Call& call, const op::Commit& commit);
   Task<msg::Reply> handle(Call& call, const op::SyncWriters& sync);
@@ -44,19 +48,28 @@ class Service {
   Task<msg::Reply> handle(Call& call, const op::ReturnSpace& returned);
   // Like Call::change(), but if the volume is full, recalls every pool and tries once more.
   Task<msg::Reply> change_making_room(Call& call, std::vector<InodeId> expected, Call::Work work);
+  Task<Status> make_room();
   Task<Status> recall(InodeId inode, std::optional<NodeId> asker, op::Access access, Range blocks);
   Task<Status> commit_writers(InodeId inode, std::optional<NodeId> asker);
   Task<> finish_truncating(InodeId inode, InodeLocks::Lock lock);
+
+  // Locks: service_locks.cpp.
+  Task<msg::Reply> handle(Call& call, const op::Lock& lock);
+  Task<msg::Reply> handle(Call& call, const op::FindConflict& find);
+  Task<msg::Reply> handle(Call& call, const op::GetHolders& get);
+  Task<std::optional<HeldLock>> find_conflict(Call& call, InodeId inode, OwnedLocks wanted);
 
   // File redirection: service_files.cpp.
   Task<msg::Reply> handle(Call& call, const op::ReadFile& read);
   Task<msg::Reply> handle(Call& call, const op::WriteFile& write);
   Task<msg::Reply> handle(Call& call, const op::GrowFile& grow);
+  Task<msg::Reply> handle(Call& call, const op::ChangeSpace& change);
   Task<msg::Reply> handle(Call& call, const op::FindReceipt& find);
   Task<msg::Reply> run_errand(Call& call, op::FileWork work);
 
   CoordinatorState& state_;
   Reaper& reaper_;
+  Unmapper& unmapper_;
   std::list<Future<Result<Bytes>>> errands_;
 };
 

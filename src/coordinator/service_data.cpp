@@ -4,6 +4,7 @@
 #include "catalog/inodes.h"
 #include "catalog/records.h"
 #include "catalog/space.h"
+#include "catalog/xattrs.h"
 #include "coordinator/service.h"
 
 namespace covol {
@@ -18,12 +19,20 @@ Result<op::Grant> survey_file(Transaction& txn, const op::Acquire& acquire) {
                   .blocks = needed,
                   .mapped = Range::from(std::max(acquire.map_from_block, needed.begin)),
                   .size_bytes = file->size_bytes};
+  grant.privileged = has_set_id(file->mode) || xattrs::has(txn, acquire.inode, kCapabilitiesXattr);
   grant.extents = contents::extents(txn, acquire.inode, grant.mapped, op::kMaxExtentsPerReply);
   if (grant.extents.size() == op::kMaxExtentsPerReply) {
     grant.mapped.end = grant.extents.back().in_file().end;
   }
   txn.shown.insert(acquire.inode);
   return grant;
+}
+
+bool is_shareable(Transaction& txn, const op::Acquire& acquire, const op::Grant& grant) {
+  return acquire.may_share &&
+         op::can_share(acquire.access, {acquire.offset, acquire.offset + acquire.length_bytes},
+                       grant.size_bytes,
+                       contents::extents(txn, acquire.inode, grant.blocks, grant.blocks.size()));
 }
 
 void set_range(op::Grant& grant, Range blocks) {
@@ -55,51 +64,69 @@ Task<msg::Reply> Service::handle(Call& call, const op::Acquire& acquire) {
   if (acquire.offset > kMaxFileBytes || acquire.length_bytes > kMaxFileBytes) {
     co_return failure({Errc::kFileTooLarge, "the offset is beyond the largest file"});
   }
-  const InodeLocks::Lock lock = co_await state_.locks.acquire(acquire.inode);
-  if (acquire.access == op::Access::kWrite) {
-    std::vector<InodeId> file = {acquire.inode};
-    const Status held = co_await call.hold(std::move(file));
-    if (!held.ok()) co_return failure(held.error());
+  if (acquire.access > op::Access::kWrite ||
+      (acquire.may_share && acquire.length_bytes > op::kMaxRedirectedBytes)) {
+    co_return failure({Errc::kProtocol, "a node asked for a grant that makes no sense"});
   }
+  const InodeId inode = acquire.inode;
+  GrantTable& grants = state_.grants;
+  const InodeLocks::Lock lock = co_await state_.locks.acquire(inode);
 
   op::Grant grant;
+  bool shareable = false;
   const Call::Work survey = [&](Transaction& txn) -> Result<Bytes> {
     Result<op::Grant> found = survey_file(txn, acquire);
     if (!found.ok()) return found.error();
     grant = std::move(*found);
+    shareable = is_shareable(txn, acquire, grant);
     return Bytes{};
   };
-  for (;;) {
+  for (bool sharing = false;;) {
+    // Other nodes may not cache the attributes of a file that this one can write.
+    if (sharing || acquire.access == op::Access::kWrite) {
+      std::vector<InodeId> file = {inode};
+      const Status held = co_await call.hold(std::move(file));
+      if (!held.ok()) co_return failure(held.error());
+    }
     msg::Reply reply = co_await call.ask(survey);
     if (reply.error || !call.is_current()) co_return reply;
+    if (sharing && shareable) grant.access = op::Access::kShared;
     // A rival's commit that came after the survey also ends after it, so that rival is still
     // listed: the extents are current wherever there is none.
-    if (state_.grants.rivals(acquire.inode, call.node(), acquire.access, grant.blocks).empty()) {
-      set_range(grant, state_.grants.room_around(acquire.inode, call.node(), acquire.access,
-                                                 grant.blocks.begin));
-      state_.grants.grant(acquire.inode, call.node(), acquire.access, grant.blocks);
-      grant.followed = !state_.grants.followers(acquire.inode, call.node()).empty();
+    if (grants.rivals(inode, call.node(), grant.access, grant.blocks).empty()) {
+      set_range(grant, grants.room_around(inode, call.node(), grant.access, grant.blocks.begin));
+      grants.grant(inode, call.node(), grant.access, grant.blocks);
+      grant.followed = !grants.followers(inode, call.node()).empty();
       reply.response = encode(grant);
       co_return reply;
     }
-    const Status recalled =
-        co_await recall(acquire.inode, call.node(), acquire.access, grant.blocks);
+    if (shareable && !sharing &&
+        grants.note_contest(inode, call.node(), grant.access, grant.blocks)) {
+      sharing = true;
+      grant.access = op::Access::kShared;
+    }
+    const Range wanted = grant.access == op::Access::kShared
+                             ? grants.rivals_extent(inode, call.node(), grant.blocks)
+                             : grant.blocks;
+    const Status recalled = co_await recall(inode, call.node(), grant.access, wanted);
     if (!recalled.ok()) co_return failure(recalled.error());
   }
 }
 
 Task<msg::Reply> Service::handle(Call& call, const op::Commit& commit) {
-  const bool allowed = commit.extents.size() <= op::kMaxExtentsPerCommit &&
-                       std::ranges::all_of(commit.extents, [&](const Extent& it) {
-                         return state_.grants.may_write(commit.inode, call.node(), it.in_file());
-                       });
+  const auto may_write = [&](Range blocks) {
+    return state_.grants.may_write(commit.inode, call.node(), blocks);
+  };
+  const bool allowed = commit.extents.size() + commit.holes.size() <= op::kMaxExtentsPerCommit &&
+                       std::ranges::all_of(commit.extents, may_write, &Extent::in_file) &&
+                       std::ranges::all_of(commit.holes, may_write);
   return call.change({commit.inode}, [&, allowed](Transaction& txn) -> Result<Bytes> {
     if (!allowed) return Error{Errc::kProtocol, "a node mapped blocks without a grant"};
     for (const op::Receipt& it : commit.receipts) {
       outcomes::store(txn, it.sender, it.request, encode(it.offset), it.oldest_pending);
     }
     return respond(contents::commit(txn, call.incarnation(), commit.inode, commit.extents,
-                                    commit.size_bytes, commit.modified));
+                                    commit.size_bytes, commit.modified, commit.holes));
   });
 }
 
@@ -127,13 +154,15 @@ Task<msg::Reply> Service::handle(Call& call, const op::GetAttributes& get) {
 
 Task<msg::Reply> Service::handle(Call& call, const op::ChangeAttributes& change) {
   const bool truncates = change.change.size_bytes.has_value();
+  const bool privileges = has_set_id(change.change.permissions.value_or(0));
   InodeLocks::Lock lock;
-  if (truncates || change.change.modified) {
+  if (truncates || privileges || change.change.modified) {
     // From the asker too. Blocks must not be freed under a grant, and a time that a writer has yet
     // to commit must not overwrite the one set here.
     InodeLocks::Lock acquired = co_await state_.locks.acquire(change.inode);
     std::swap(lock, acquired);
-    const op::Access access = truncates ? op::Access::kWrite : op::Access::kRead;
+    op::Access access = truncates ? op::Access::kWrite : op::Access::kRead;
+    if (privileges) access = op::Access::kWrite;  // See Grant::privileged.
     const Status recalled = co_await recall(change.inode, std::nullopt, access, Range::all());
     if (!recalled.ok()) co_return failure(recalled.error());
   }
@@ -153,6 +182,22 @@ Task<msg::Reply> Service::handle(Call& call, const op::ChangeAttributes& change)
     state_.gate.spawn(finish_truncating(change.inode, std::move(lock)));
   }
   co_return reply;
+}
+
+Task<msg::Reply> Service::handle(Call& call, const op::ChangeXattr& change) {
+  InodeLocks::Lock lock;
+  if (change.change.name == kCapabilitiesXattr && change.change.value) {
+    InodeLocks::Lock acquired = co_await state_.locks.acquire(change.inode);
+    std::swap(lock, acquired);
+    const Status recalled =
+        co_await recall(change.inode, std::nullopt, op::Access::kWrite, Range::all());
+    if (!recalled.ok()) co_return failure(recalled.error());
+  }
+  const Call::Work work = [&](Transaction& txn) {
+    return respond(xattrs::change(txn, change.inode, change.change));
+  };
+  std::vector<InodeId> expected = {change.inode};
+  co_return co_await call.change(std::move(expected), work);
 }
 
 Task<> Service::finish_truncating(InodeId inode, [[maybe_unused]] InodeLocks::Lock lock) {
@@ -190,7 +235,11 @@ Task<msg::Reply> Service::handle(Call& call, const op::GetExtents& get) {
   co_return co_await call.ask(work);
 }
 
-Task<msg::Reply> Service::handle(Call& /*call*/, const op::GetSpace& /*get*/) {
+Task<msg::Reply> Service::handle(Call& /*call*/, const op::GetSpace& get) {
+  if (get.settled) {
+    const Status made = co_await make_room();
+    if (!made.ok()) co_return failure(made.error());
+  }
   co_return msg::Reply{.response = encode(space::usage(state_.catalog.counters()))};
 }
 
@@ -205,14 +254,19 @@ Task<msg::Reply> Service::change_making_room(Call& call, std::vector<InodeId> ex
                                              Call::Work work) {
   msg::Reply reply = co_await call.change(std::move(expected), work);
   if (!reply.error || reply.error->code != Errc::kNoSpace) co_return reply;
+  const Status made = co_await make_room();
+  if (!made.ok()) co_return failure(made.error());
+  co_return co_await call.change({}, work);
+}
 
+Task<Status> Service::make_room() {
   std::vector<NodeId> everybody;
   for (const auto& [node, member] : state_.members.all()) everybody.push_back(node);
   Task<Status> shedding = state_.members.demand(std::move(everybody), msg::Shed{});
   Status status = co_await shedding;
   if (status.ok()) status = co_await reaper_.sweep();
-  if (!status.ok()) co_return failure(status.error());
-  co_return co_await call.change({}, work);
+  if (status.ok()) status = co_await unmapper_.free_all();
+  co_return status;
 }
 
 Task<msg::Reply> Service::handle(Call& call, const op::ReturnSpace& returned) {

@@ -34,6 +34,10 @@ Task<msg::Reply> Service::handle(Call& call, const op::GrowFile& grow) {
   return run_errand(call, grow);
 }
 
+Task<msg::Reply> Service::handle(Call& call, const op::ChangeSpace& change) {
+  return run_errand(call, change);
+}
+
 Task<msg::Reply> Service::handle(Call& call, const op::FindReceipt& find) {
   return call.ask([&](Transaction& txn) {
     const std::optional<Bytes> stored = outcomes::find(txn, find.sender, find.request);

@@ -4,6 +4,7 @@
 #include "catalog/catalog.h"
 #include "coordinator/grant_table.h"
 #include "coordinator/inode_locks.h"
+#include "coordinator/lock_table.h"
 #include "coordinator/members.h"
 #include "coordinator/watchers.h"
 #include "membership/term.h"
@@ -16,6 +17,7 @@ namespace covol {
 struct Surroundings {
   const std::string& volume_name;
   const Duration& dead_after;  // Read each time that it is needed.
+  const bool& unmaps;          // Likewise.
   const EventSink& record;
   FileServer& files;
 };
@@ -29,6 +31,7 @@ struct CoordinatorState {
         catalog(its_catalog),
         members(loop),
         watchers(members),
+        file_locks(members),
         locks(loop),
         gate(loop) {}
 
@@ -43,6 +46,7 @@ struct CoordinatorState {
   Members members;
   GrantTable grants;
   Watchers watchers;
+  LockTable file_locks;
   InodeLocks locks;
   Gate gate;
 };

@@ -106,6 +106,7 @@ Task<> Warden::see_out(std::vector<NodeId> nodes, Task<Status> removal) {
   }
   for (const NodeId node : nodes) {
     state_.grants.drop_node(node);
+    state_.file_locks.drop_node(node);
     state_.watchers.drop_node(node);
     state_.members.remove(node);
   }

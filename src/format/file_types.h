@@ -13,6 +13,11 @@ namespace covol {
 
 inline constexpr std::size_t kMaxNameBytes = 255;
 inline constexpr std::size_t kMaxSymlinkBytes = 4095;
+inline constexpr std::size_t kMaxXattrNameBytes = 255;
+inline constexpr std::size_t kMaxXattrValueBytes = 64 * kKiB;
+// Of one file: its names, each with a terminator, as Linux lists them; and its values.
+inline constexpr std::size_t kMaxXattrListBytes = 64 * kKiB;
+inline constexpr std::size_t kMaxXattrValuesBytes = 128 * kKiB;
 inline constexpr std::uint64_t kMaxFileBytes = std::uint64_t{1} << 62;
 
 // The bits of a mode, with Linux's values on every platform.
@@ -21,7 +26,12 @@ inline constexpr std::uint32_t kTypeDirectory = 0040000;
 inline constexpr std::uint32_t kTypeRegular = 0100000;
 inline constexpr std::uint32_t kTypeSymlink = 0120000;
 inline constexpr std::uint32_t kPermissionBits = 07777;
+inline constexpr std::uint32_t kSetUserId = 04000;
 inline constexpr std::uint32_t kSetGroupId = 02000;
+
+// A file with this attribute, or with a set-id bit, is privileged. A write takes that away.
+inline constexpr const char* kCapabilitiesXattr = "security.capability";
+constexpr bool has_set_id(std::uint32_t mode) { return (mode & (kSetUserId | kSetGroupId)) != 0; }
 
 // Wider than WallTime, since users may set a file's times to anything.
 struct FileTime {
@@ -45,7 +55,7 @@ struct Attributes {
   std::uint32_t gid = 0;
   std::uint64_t device = 0;
   std::uint64_t size_bytes = 0;
-  std::uint64_t blocks = 0;  // Mapped blocks of kBlockBytes.
+  std::uint64_t blocks = 0;  // Of kBlockBytes: written or reserved.
   FileTime accessed;
   FileTime modified;
   FileTime changed;
@@ -65,10 +75,62 @@ struct NewInode {
   std::uint32_t gid = 0;
   std::uint64_t device = 0;
   std::string symlink_target;
+  std::uint32_t umask = 0;  // Applies unless the directory has a default ACL.
 
   static auto fields(auto& self) {
-    return std::tie(self.mode, self.uid, self.gid, self.device, self.symlink_target);
+    return std::tie(self.mode, self.uid, self.gid, self.device, self.symlink_target, self.umask);
   }
+};
+
+// An extended attribute. ACLs are among them, under Linux's names and in its encoding.
+struct Xattr {
+  std::string name;
+  Bytes value;
+
+  bool operator==(const Xattr&) const = default;
+  static auto fields(auto& self) { return std::tie(self.name, self.value); }
+};
+
+struct XattrChange {
+  enum class Precondition : std::uint8_t { kNone, kAbsent, kPresent };
+
+  std::string name;
+  std::optional<Bytes> value;  // None to remove it.
+  Precondition precondition = Precondition::kNone;
+  bool clears_set_group_id = false;  // If it sets an access ACL.
+
+  static auto fields(auto& self) {
+    return std::tie(self.name, self.value, self.precondition, self.clears_set_group_id);
+  }
+};
+
+// The modes of fallocate().
+struct SpaceChange {
+  enum class Kind : std::uint8_t {
+    kReserve,  // Gives the holes space of their own.
+    kZero,     // Also makes all of it read as zeros.
+    kPunch,    // Makes it read as zeros, and frees its whole blocks.
+  };
+
+  Kind kind = Kind::kReserve;
+  std::uint64_t offset = 0;
+  std::uint64_t length_bytes = 0;
+  bool keep_size = false;  // If not, the file grows to the end of the range.
+
+  static auto fields(auto& self) {
+    return std::tie(self.kind, self.offset, self.length_bytes, self.keep_size);
+  }
+};
+
+// Bytes of a file that are all data, or all known to be zeros.
+struct Stretch {
+  enum class Kind : std::uint8_t { kData, kReserved, kHole };
+
+  Kind kind = Kind::kData;
+  std::uint64_t length_bytes = 0;
+
+  bool operator==(const Stretch&) const = default;
+  static auto fields(auto& self) { return std::tie(self.kind, self.length_bytes); }
 };
 
 struct AttributeChange {
@@ -101,20 +163,24 @@ struct Extent {
   std::uint64_t file_block = 0;
   std::uint64_t disk_block = 0;
   std::uint64_t blocks = 0;
+  bool reserved = false;  // Not written yet: it reads as zeros, whatever the LUN holds.
 
   [[nodiscard]] Range in_file() const { return {file_block, file_block + blocks}; }
   [[nodiscard]] Range on_disk() const { return {disk_block, disk_block + blocks}; }
   // The part that lies within `window` of the file, which it must overlap.
   [[nodiscard]] Extent clipped_to(Range window) const {
     const Range kept = in_file().clipped_to(window);
-    return {kept.begin, disk_block + (kept.begin - file_block), kept.size()};
+    return {kept.begin, disk_block + (kept.begin - file_block), kept.size(), reserved};
   }
   [[nodiscard]] bool continues_with(const Extent& next) const {
-    return in_file().end == next.file_block && on_disk().end == next.disk_block;
+    return in_file().end == next.file_block && on_disk().end == next.disk_block &&
+           reserved == next.reserved;
   }
 
   bool operator==(const Extent&) const = default;
-  static auto fields(auto& self) { return std::tie(self.file_block, self.disk_block, self.blocks); }
+  static auto fields(auto& self) {
+    return std::tie(self.file_block, self.disk_block, self.blocks, self.reserved);
+  }
 };
 
 struct SpaceUsage {

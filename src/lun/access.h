@@ -26,6 +26,8 @@ class LunAccess : public DiskReader {
   // Rises whenever unflushed writes may have been lost. A flush vouches only for writes that ended
   // under the current count.
   [[nodiscard]] virtual std::uint64_t cache_losses() const = 0;
+  // False only if the array has said that it keeps every write that it acknowledges.
+  [[nodiscard]] virtual bool cache_may_be_volatile() const = 0;
 
   // Writes the concatenation of `parts`, which need not be whole sectors each. Waits until nothing
   // is in doubt and the guard is open. A thin array that is full gives kNoSpace.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/range_set.h"
 #include "lun/connection.h"
 #include "lun/queries.h"
 #include "lun/split.h"
@@ -16,6 +17,8 @@ using Kind = Connection::Kind;
 using scsi::Verdict;
 
 constexpr Duration kLongestRetryPause = std::chrono::milliseconds(250);
+// Keeps each UNMAP short, since a barrier has to wait for it.
+constexpr std::uint64_t kLargestUnmapBytes = 32 * kMiB;
 
 enum class Priority : std::uint8_t { kQueued, kUrgent };
 
@@ -66,6 +69,17 @@ class Lun::Commands {
       return write_in_pieces(offset, parts, guard);
     }
     return store(scsi::write(sectors(raw(offset)), sectors(bytes), parts), bytes, guard);
+  }
+
+  Task<Status> unmap(DiskOffset offset, std::uint64_t bytes, WriteGuard& guard) {
+    const Call call(*this);
+    Status status = co_await learn_unmap_limit();
+    for (Range rest{sectors(raw(offset)), sectors(raw(offset) + bytes)};
+         status.ok() && !rest.empty(); rest.begin += unmap_limit_sectors_) {
+      const scsi::UnmapRequest request(rest.begin, std::min(rest.size(), unmap_limit_sectors_));
+      status = co_await store(request.command(), 0, guard);
+    }
+    co_return status;
   }
 
   Task<Status> write_heartbeat(DiskOffset offset, ByteView data) {
@@ -287,6 +301,19 @@ class Lun::Commands {
     }
   }
 
+  Task<Status> learn_unmap_limit() {
+    if (unmap_limit_sectors_ > 0) co_return Status{};
+    Bytes buffer(kShortReplyBytes);
+    ByteView reply;
+    const ScsiCommand command = scsi::inquiry(scsi::VpdPage::kBlockLimits, buffer);
+    Status status = co_await fetch(command, Priority::kQueued, &reply);
+    if (!status.ok()) co_return status;
+    unmap_limit_sectors_ =
+        std::min(scsi::parse_max_unmap_sectors(reply), sectors(kLargestUnmapBytes));
+    if (unmap_limit_sectors_ == 0) co_return Error{Errc::kUnsupported, "the LUN offers no UNMAP"};
+    co_return Status{};
+  }
+
   Task<Status> synchronize_cache() {
     for (int pauses = 0;;) {
       Status ready = co_await connection_.until_ready();
@@ -319,6 +346,7 @@ class Lun::Commands {
   Window window_;
   std::size_t calls_ = 0;
   Condition idle_;
+  std::uint64_t unmap_limit_sectors_ = 0;
 
   std::uint64_t flushes_started_ = 0;
   std::uint64_t flushes_ended_ = 0;
@@ -346,6 +374,7 @@ bool Lun::ready() const { return commands_->connection().ready(); }
 bool Lun::settled() const { return commands_->connection().settled(); }
 std::uint64_t Lun::generation() const { return commands_->connection().generation(); }
 std::uint64_t Lun::cache_losses() const { return commands_->connection().cache_losses(); }
+bool Lun::cache_may_be_volatile() const { return commands_->connection().cache_may_be_volatile(); }
 std::vector<PathState> Lun::paths() const { return commands_->connection().paths(); }
 Condition& Lun::changed() { return commands_->connection().changed(); }
 
@@ -359,6 +388,10 @@ Task<Status> Lun::read_urgently(DiskOffset offset, ByteSpan data) {
 
 Task<Status> Lun::write(DiskOffset offset, std::span<const ByteView> parts, WriteGuard& guard) {
   return commands_->write(offset, parts, guard);
+}
+
+Task<Status> Lun::unmap(DiskOffset offset, std::uint64_t bytes, WriteGuard& guard) {
+  return commands_->unmap(offset, bytes, guard);
 }
 
 Task<Status> Lun::write_heartbeat(DiskOffset offset, ByteView data) {

@@ -87,6 +87,7 @@ class Lun final : public LunAccess {
   [[nodiscard]] std::uint64_t generation() const;
   // Rises when a session ends and the LUN has, or may have, a volatile cache.
   [[nodiscard]] std::uint64_t cache_losses() const override;
+  [[nodiscard]] bool cache_may_be_volatile() const override;
   [[nodiscard]] std::vector<PathState> paths() const;
   // Notified when ready(), settled() or generation() changes, and on stop().
   Condition& changed();
@@ -99,6 +100,8 @@ class Lun final : public LunAccess {
   // suspend().
   Task<Status> write(DiskOffset offset, std::span<const ByteView> parts,
                      WriteGuard& guard) override;
+  // Guarded and settled like a write. Afterwards these sectors may hold anything.
+  Task<Status> unmap(DiskOffset offset, std::uint64_t bytes, WriteGuard& guard);
   // Concurrent calls share commands.
   Task<Status> flush() override;
 

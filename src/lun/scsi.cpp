@@ -276,6 +276,10 @@ std::optional<std::uint32_t> parse_max_transfer_sectors(ByteView reply) {
   return static_cast<std::uint32_t>(load(reply, 8, 4));
 }
 
+std::uint64_t parse_max_unmap_sectors(ByteView reply) {
+  return reply.size() < 24 ? 0 : load(reply, 20, 4);
+}
+
 bool parse_cache_may_be_volatile(ByteView reply) {
   constexpr std::uint8_t kWriteCacheEnabled = 0x04;
   if (reply.size() < 4) return true;

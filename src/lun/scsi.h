@@ -133,6 +133,8 @@ Result<std::string> parse_identity(ByteView reply);
 Result<Capacity> parse_capacity(ByteView reply);
 // Nothing if the target names no limit.
 std::optional<std::uint32_t> parse_max_transfer_sectors(ByteView reply);
+// From the same page. Zero if the target has no UNMAP.
+std::uint64_t parse_max_unmap_sectors(ByteView reply);
 // True unless the reply shows that the write cache is off.
 bool parse_cache_may_be_volatile(ByteView reply);
 // The first level of each address, as iSCSI carries it.

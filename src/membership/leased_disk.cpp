@@ -58,6 +58,17 @@ Task<Status> LeasedDisk::write(DiskOffset offset, std::span<const ByteView> part
   co_return lease_.standing();
 }
 
+Task<Status> LeasedDisk::write_shared(DiskOffset offset, ByteView data) {
+  Status written;
+  std::uint64_t losses = 0;
+  do {
+    losses = lun_.cache_losses();
+    written = co_await lun_.write(offset, std::span(&data, 1), lease_);
+    if (written.ok() && lun_.cache_may_be_volatile()) written = co_await lun_.flush();
+  } while (written.ok() && losses != lun_.cache_losses());
+  co_return written.ok() ? lease_.standing() : written;
+}
+
 Task<Status> LeasedDisk::flush() {
   const std::uint64_t covered = unflushed_.added();
   while (!unflushed_.empty()) {

@@ -21,6 +21,9 @@ class LeasedDisk final : public Disk {
   // Writes that are in flight together must not overlap.
   Task<Status> write(DiskOffset offset, ByteView data) override;
   Task<Status> write(DiskOffset offset, std::span<const ByteView> parts);
+  // For sectors that other nodes may overwrite, where reading back would prove nothing. So if the
+  // cache may be volatile, this flushes too. No earlier write to them may be unflushed.
+  Task<Status> write_shared(DiskOffset offset, ByteView data);
   // Sends nothing if every write is flushed. A failure ends the lease.
   Task<Status> flush() override;
 

@@ -152,6 +152,15 @@ Task<Status> Term::finish_forwarding(NodeId node) {
   co_return lease_.standing();
 }
 
+Task<Status> Term::unmap(Range blocks) {
+  Status status = co_await heartbeat_.lun().unmap(offset_of_block(blocks.begin),
+                                                  blocks.size() * kBlockBytes, lease_);
+  if (status.is(Errc::kUnreachable) || status.is(Errc::kStopped)) {
+    lease_.end(status.error().message);  // As in forward().
+  }
+  co_return status;
+}
+
 void Term::hand_over(NodeId successor) {
   successor_ = successor;
   lease_.end("the role was handed over");

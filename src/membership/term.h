@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/range_set.h"
 #include "membership/leased_disk.h"
 
 namespace covol {
@@ -39,6 +40,8 @@ class Term {
   // again.
   Task<Status> forward(NodeId node, Incarnation incarnation, DiskOffset offset, ByteView data);
   Task<Status> finish_forwarding(NodeId node);
+  // If the term still stands when this ends, with whatever outcome, the UNMAP can land no later.
+  Task<Status> unmap(Range blocks);
 
   // Ends the term, in favour of that node.
   void hand_over(NodeId successor);

@@ -6,7 +6,8 @@ namespace covol::msg {
 
 void Uncommitted::apply_to(Attributes& attributes) const {
   attributes.size_bytes = std::max(attributes.size_bytes, size_bytes);
-  attributes.blocks += blocks;
+  attributes.blocks =
+      std::max<std::int64_t>(0, static_cast<std::int64_t>(attributes.blocks) + blocks);
   if (modified) {
     attributes.modified = *modified;
     attributes.changed = std::max(attributes.changed, *modified);

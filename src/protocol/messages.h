@@ -15,8 +15,11 @@ struct HeldFile {
   std::vector<Range> readable;  // Includes the writable ranges.
   std::vector<Range> writable;
   bool follows = false;
+  std::vector<Range> shared;
+  std::vector<OwnedLocks> locks;
   static auto fields(auto& self) {
-    return std::tie(self.inode, self.readable, self.writable, self.follows);
+    return std::tie(self.inode, self.readable, self.writable, self.follows, self.shared,
+                    self.locks);
   }
 };
 
@@ -46,10 +49,18 @@ struct Close {
   static auto fields(auto& self) { return std::tie(self.inode); }
 };
 
+// One owner now holds only this. It needs no reply: the next Hello would say the same, and a node
+// that finds the lock in its way has this one CatchUp first.
+struct Unlocked {
+  InodeId inode{};
+  OwnedLocks left;
+  static auto fields(auto& self) { return std::tie(self.inode, self.left); }
+};
+
 // What a node has written to a file and not yet committed.
 struct Uncommitted {
   std::uint64_t size_bytes = 0;
-  std::uint64_t blocks = 0;
+  std::int64_t blocks = 0;  // Gained, less those freed.
   std::optional<FileTime> modified;
 
   void apply_to(Attributes& attributes) const;
@@ -69,7 +80,7 @@ struct Ping {
   static auto fields(auto&) { return std::tie(); }
 };
 
-using FromNode = std::variant<Hello, Request, Close, Answer, Ping>;
+using FromNode = std::variant<Hello, Request, Close, Answer, Ping, Unlocked>;
 
 // --- From the coordinator
 
@@ -84,7 +95,8 @@ struct Welcome {
 struct InodeFact {
   InodeId inode{};
   std::optional<Attributes> attributes;
-  static auto fields(auto& self) { return std::tie(self.inode, self.attributes); }
+  std::optional<std::vector<Xattr>> xattrs;
+  static auto fields(auto& self) { return std::tie(self.inode, self.attributes, self.xattrs); }
 };
 
 struct NameFact {
@@ -146,7 +158,18 @@ struct Grown {
   static auto fields(auto& self) { return std::tie(self.inode, self.size_bytes); }
 };
 
-using Wish = std::variant<Recall, Forget, Probe, Shed, Deleted, Grown>;
+// Tell of the locks that ended before this was sent.
+struct CatchUp {
+  static auto fields(auto&) { return std::tie(); }
+};
+
+// A lock that the node waits for may be free.
+struct Retry {
+  InodeId inode{};
+  static auto fields(auto& self) { return std::tie(self.inode); }
+};
+
+using Wish = std::variant<Recall, Forget, Probe, Shed, Deleted, Grown, CatchUp, Retry>;
 
 // Meeting a demand twice does no harm.
 struct Demand {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "format/file_types.h"
+#include "protocol/locks.h"
 
 namespace covol::op {
 
@@ -52,7 +53,8 @@ struct List {
 
 struct GetSpace {
   using Response = SpaceUsage;
-  static auto fields(auto&) { return std::tie(); }
+  bool settled = false;  // First free all that is waiting to be freed.
+  static auto fields(auto& self) { return std::tie(self.settled); }
 };
 
 // Has every writer commit first.
@@ -69,9 +71,22 @@ struct ReadRecord {
   static auto fields(auto& self) { return std::tie(self.key); }
 };
 
+struct GetXattrs {
+  using Response = std::vector<Xattr>;
+  InodeId inode{};
+  static auto fields(auto& self) { return std::tie(self.inode); }
+};
+
 // --- Grants
 
-enum class Access : std::uint8_t { kRead, kWrite };
+// A shared grant goes only with others of its kind. It allows what can_share() allows, uncached.
+enum class Access : std::uint8_t { kRead, kWrite, kShared };
+
+// Whether reading or writing these bytes, which `extents` describe, is safe while other nodes do
+// the same. No block may move and the size may not change. A reserved block may have been written
+// by another node, so it can only be written whole.
+bool can_share(Access access, Range bytes, std::uint64_t size_bytes,
+               const std::vector<Extent>& extents);
 
 struct Grant {
   Access access = Access::kRead;
@@ -80,9 +95,10 @@ struct Grant {
   std::vector<Extent> extents;
   std::uint64_t size_bytes = 0;  // As committed.
   bool followed = false;         // Growth must be announced.
+  bool privileged = false;       // If not, it does not become so before every grant is recalled.
   static auto fields(auto& self) {
     return std::tie(self.access, self.blocks, self.mapped, self.extents, self.size_bytes,
-                    self.followed);
+                    self.followed, self.privileged);
   }
 };
 
@@ -106,8 +122,10 @@ struct Acquire {
   std::uint64_t offset = 0;
   std::uint64_t length_bytes = 0;
   std::uint64_t map_from_block = 0;  // Where the asker's knowledge of the extents gives out.
+  bool may_share = false;            // A shared grant will do, if it allows this access.
   static auto fields(auto& self) {
-    return std::tie(self.inode, self.access, self.offset, self.length_bytes, self.map_from_block);
+    return std::tie(self.inode, self.access, self.offset, self.length_bytes, self.map_from_block,
+                    self.may_share);
   }
 };
 
@@ -124,6 +142,30 @@ struct AnnounceSize {
   InodeId inode{};
   std::uint64_t size_bytes = 0;
   static auto fields(auto& self) { return std::tie(self.inode, self.size_bytes); }
+};
+
+// --- Locks. They live in the coordinator's memory, and are reclaimed like grants.
+
+// Replaces what one owner holds in a file with more. For less, see msg::Unlocked.
+struct Lock {
+  using Response = bool;  // False, with nothing changed, if another owner is in the way.
+  InodeId inode{};
+  OwnedLocks wanted;
+  bool waits = false;  // If so, send a Retry when something in the file is unlocked.
+  static auto fields(auto& self) { return std::tie(self.inode, self.wanted, self.waits); }
+};
+
+struct FindConflict {
+  using Response = std::optional<HeldLock>;
+  InodeId inode{};
+  FileLock lock;
+  static auto fields(auto& self) { return std::tie(self.inode, self.lock); }
+};
+
+struct GetHolders {
+  using Response = FileHolders;
+  InodeId inode{};
+  static auto fields(auto& self) { return std::tie(self.inode); }
 };
 
 // --- Changes. Each takes effect once, however often it is sent.
@@ -187,6 +229,14 @@ struct ChangeAttributes {
   static auto fields(auto& self) { return std::tie(self.inode, self.change); }
 };
 
+struct ChangeXattr {
+  using Response = Done;
+  static constexpr bool kIsChange = true;
+  InodeId inode{};
+  XattrChange change;
+  static auto fields(auto& self) { return std::tie(self.inode, self.change); }
+};
+
 // Records where another node's redirected append went. It is committed with the append.
 struct Receipt {
   Incarnation sender{};
@@ -198,7 +248,8 @@ struct Receipt {
   }
 };
 
-// Maps holes to blocks from the sender's pool, whose data it has flushed.
+// Replaces parts of a file's map, and frees the blocks that drop out of it. New blocks come from
+// the sender's pool. It has flushed their data, and has no I/O left on the old ones.
 struct Commit {
   using Response = Done;
   static constexpr bool kIsChange = true;
@@ -207,8 +258,10 @@ struct Commit {
   std::uint64_t size_bytes = 0;  // The file is at least this long.
   std::optional<FileTime> modified;
   std::vector<Receipt> receipts;
+  std::vector<Range> holes;  // They count towards kMaxExtentsPerCommit.
   static auto fields(auto& self) {
-    return std::tie(self.inode, self.extents, self.size_bytes, self.modified, self.receipts);
+    return std::tie(self.inode, self.extents, self.size_bytes, self.modified, self.receipts,
+                    self.holes);
   }
 };
 
@@ -274,7 +327,15 @@ struct GrowFile {
   static auto fields(auto& self) { return std::tie(self.inode, self.size_bytes); }
 };
 
-using FileWork = std::variant<ReadFile, WriteFile, GrowFile>;
+struct ChangeSpace {
+  using Response = Done;
+  static constexpr bool kIsChange = true;
+  InodeId inode{};
+  SpaceChange change;
+  static auto fields(auto& self) { return std::tie(self.inode, self.change); }
+};
+
+using FileWork = std::variant<ReadFile, WriteFile, GrowFile, ChangeSpace>;
 
 // For the client that does such work: has this append been made?
 struct FindReceipt {
@@ -284,9 +345,10 @@ struct FindReceipt {
   static auto fields(auto& self) { return std::tie(self.sender, self.request); }
 };
 
-using Operation = std::variant<Lookup, GetAttributes, ReadSymlink, List, GetSpace, GetExtents,
-                               ReadRecord, Acquire, SyncWriters, AnnounceSize, Create, Link, Remove,
-                               Rename, ChangeAttributes, Commit, Refill, ReturnSpace, WriteRecord,
-                               HandOver, ReadFile, WriteFile, GrowFile, FindReceipt>;
+using Operation =
+    std::variant<Lookup, GetAttributes, ReadSymlink, List, GetSpace, GetExtents, ReadRecord,
+                 Acquire, SyncWriters, AnnounceSize, Create, Link, Remove, Rename, ChangeAttributes,
+                 Commit, Refill, ReturnSpace, WriteRecord, HandOver, ReadFile, WriteFile, GrowFile,
+                 FindReceipt, GetXattrs, ChangeXattr, Lock, FindConflict, GetHolders, ChangeSpace>;
 
 }  // namespace covol::op

@@ -41,6 +41,9 @@ class Route final : public LunAccess {
 
   [[nodiscard]] const LunInfo& info() const override { return lun_.info(); }
   [[nodiscard]] std::uint64_t cache_losses() const override;
+  [[nodiscard]] bool cache_may_be_volatile() const override {
+    return redirected() || lun_.cache_may_be_volatile();
+  }
   Task<Status> read(DiskOffset offset, ByteSpan data) override;
   Task<Status> write(DiskOffset offset, std::span<const ByteView> parts,
                      WriteGuard& guard) override;

@@ -123,7 +123,7 @@ Task<Status> Office::serve(Term& term, Victory victory) {
   }
 
   problem_.clear();
-  const Surroundings node{config_.name, config_.dead_after, config_.record, files_};
+  const Surroundings node{config_.name, config_.dead_after, config_.unmaps, config_.record, files_};
   Coordinator coordinator(node, term, catalog, victory);
   coordinator_ = &coordinator;
   co_await coordinator.run();

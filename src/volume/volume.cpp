@@ -28,6 +28,7 @@ class RunningVolume final : public Volume {
         stopping_(loop),
         gate_(loop) {
     client_.set_file_redirected(!config_.redirection.empty());
+    client_.cache().resize(config_.cache_bytes);
     gate_.spawn(run());
   }
 
@@ -53,6 +54,9 @@ class RunningVolume final : public Volume {
     config_.barrier_wait = wait;
     if (attachment_) attachment_->lun.set_barrier_wait(wait);
   }
+
+  void set_cache_size(std::uint64_t size_bytes) override { client_.cache().resize(size_bytes); }
+  void set_unmapping(bool unmaps) override { config_.unmaps = unmaps; }
 
   void set_redirection(std::string reason) override {
     config_.redirection = std::move(reason);
@@ -97,7 +101,8 @@ class RunningVolume final : public Volume {
   }
 
   [[nodiscard]] VolumeState state() const override {
-    VolumeState state{.mode = mode(), .read_latency = client_.read_latency()};
+    VolumeState state{
+        .mode = mode(), .read_latency = client_.read_latency(), .cache = client_.cache().usage()};
     state.since = state.mode == chronicle_.mode() ? chronicle_.since() : loop_.wall_time();
     if (!attachment_) {
       state.reasons = {preflight_problem_};

@@ -22,8 +22,10 @@ struct VolumeConfig {
   std::string lun_id;
   NodeId self{};
   Duration dead_after = std::chrono::seconds(4);
-  Duration barrier_wait{};  // See Lun::set_barrier_wait().
-  std::string redirection;  // See Volume::set_redirection().
+  Duration barrier_wait{};        // See Lun::set_barrier_wait().
+  std::string redirection;        // See Volume::set_redirection().
+  std::uint64_t cache_bytes = 0;  // The size of the read cache.
+  bool unmaps = false;            // Validation has shown that the fence stops UNMAP.
   EventSink record = [](const VolumeEvent&) {};
 };
 
@@ -45,6 +47,7 @@ struct VolumeState {
   Incarnation incarnation{};
   std::vector<PathState> paths;
   Duration read_latency{};  // A moving average over this node's reads of file data.
+  CacheUsage cache;
 };
 
 class Volume {
@@ -65,6 +68,8 @@ class Volume {
   [[nodiscard]] virtual VolumeState state() const = 0;
   virtual void set_dead_after(Duration dead_after) = 0;
   virtual void set_barrier_wait(Duration wait) = 0;
+  virtual void set_cache_size(std::uint64_t size_bytes) = 0;
+  virtual void set_unmapping(bool unmaps) = 0;
   // Why the volume is to be file-redirected on this node; empty if it is not. Takes effect at once.
   virtual void set_redirection(std::string reason) = 0;
   // From any node. Makes that node the coordinator, evicting nobody, or says why it could not. Ends

@@ -20,6 +20,10 @@ MUTANTS = [
         "if (!lease_.is_open()) read = co_await lease_.wait_until_open();": ""}),
     Mutant(2, "endless_lease", "membership/lease.cpp", {
         "heartbeat_.loop().now() < sighting.sent + kLeaseTime": "true"}),
+    Mutant(2, "cache_outlives_grant", "client/file_table.cpp", {
+        "if (!recall.keep_reading) cache_.drop(file->inode, blocks);": ""}),
+    Mutant(2, "sharer_trusts_old_map", "client/file.cpp", {
+        "    forget_stale_reservations(grant.blocks);": ""}),
     Mutant(3, "register_and_retry", "membership/lease.cpp", {
         "sighting.generation == heartbeat_.lun().generation()": "true"}),
     Mutant(4, "retry_in_doubt", "lun/connection.cpp", {
@@ -37,11 +41,15 @@ MUTANTS = [
         "Status flushed = co_await disk_.flush();": "Status flushed;"}),
     Mutant(6, "flush_vouches_for_all", "membership/leased_disk.cpp", {
         "if (!intact.ok()) lease_.end(intact.error().message);": ""}),
+    Mutant(6, "shared_write_unflushed", "membership/leased_disk.cpp", {
+        "written.ok() && lun_.cache_may_be_volatile()": "false"}),
     Mutant(7, "truncate_under_grants", "coordinator/service_data.cpp", {
         "truncates ? op::Access::kWrite : op::Access::kRead": "op::Access::kRead"}),
     Mutant(7, "free_an_open_file", "coordinator/reaper.cpp", {
         "if (state_.grants.is_open(inode)) co_return Status{};": "",
         "!file.deleted || state_.grants.is_open(file.inode)": "!file.deleted"}),
     Mutant(8, "handles_survive_eviction", "client/volume_client_files.cpp", {
-        "if (!standing.ok() && it.mode.writable) co_return standing.error();": ""}),
+        "return it.mode.writable || ": "return "}),
+    Mutant(8, "locks_vanish_silently", "client/volume_client_files.cpp", {
+        " || LockKeeper::is_locked_through(*it.file, handle)": ""}),
 ]

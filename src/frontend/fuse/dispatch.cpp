@@ -1,11 +1,15 @@
 // From libfuse's callbacks, whose arguments last only for the call, to tasks that own theirs.
 #include <linux/fuse.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/uio.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <cstring>
 
 #include "frontend/fuse/operations.h"
+#include "frontend/fuse/translate.h"
 
 namespace covol::fuse {
 namespace {
@@ -27,17 +31,28 @@ std::optional<HandleId> handle_of(const fuse_file_info* file) {
 
 NewInode new_inode(fuse_req_t request, mode_t mode, dev_t device = 0, std::string target = {}) {
   const fuse_ctx& caller = *fuse_req_ctx(request);
-  return {mode, caller.uid, caller.gid, device, std::move(target)};
+  return {mode, caller.uid, caller.gid, device, std::move(target), caller.umask};
 }
 
 void negotiate(void* /*self*/, fuse_conn_info* connection) {
   // AUTO_INVAL_DATA makes the kernel ask for attributes before each cached read, which the client
   // relies on. Truncating at open and clearing set-id bits are left to the kernel.
-  connection->want = connection->capable & (FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO |
-                                            FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_PARALLEL_DIROPS);
+  connection->want =
+      connection->capable & (FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_AUTO_INVAL_DATA |
+                             FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK |
+                             FUSE_CAP_POSIX_LOCKS | FUSE_CAP_FLOCK_LOCKS);
   connection->max_write = std::min<unsigned>(connection->max_write, kMaxTransferBytes);
   connection->max_background = Operations::kMaxBackground;
 }
+
+// XFS_IOC_DIOINFO. Any alignment works here, but where a read of one byte does, QEMU takes it that
+// writes must be padded to 4 KiB, unless this tells it better.
+struct DirectIoLimits {
+  std::uint32_t memory_alignment = 512;
+  std::uint32_t smallest_bytes = 512;
+  std::uint32_t largest_bytes = kGiB;
+};
+constexpr unsigned kGetDirectIoLimits = _IOR('X', 30, DirectIoLimits);
 
 // libfuse does not pass this flag on.
 bool asks_to_clear_set_id(const BufferPool::Storage& request) {
@@ -97,7 +112,6 @@ fuse_lowlevel_ops Operations::table() {
     spawn_even_if_paused<&Operations::space>(request);
   };
   table.forget = [](fuse_req_t request, fuse_ino_t inode, std::uint64_t) {
-    owner_of(request).set_id_files_.erase(InodeId{inode});
     owner_of(request).others_last_seen_.erase(InodeId{inode});
     fuse_reply_none(request);
   };
@@ -110,14 +124,18 @@ fuse_lowlevel_ops Operations::table() {
     }
   };
   table.setattr = [](fuse_req_t request, fuse_ino_t inode, struct stat* values, int to_set,
-                     fuse_file_info*) {
-    spawn<&Operations::set_attributes>(request, InodeId{inode}, *values, to_set);
+                     fuse_file_info* file) {
+    spawn_on<&Operations::set_attributes>(handle_of(file), request, InodeId{inode}, handle_of(file),
+                                          *values, to_set);
   };
   table.readlink = [](fuse_req_t request, fuse_ino_t inode) {
     spawn<&Operations::read_symlink>(request, InodeId{inode});
   };
   add_name_handlers(table);
   add_file_handlers(table);
+  add_xattr_handlers(table);
+  add_space_handlers(table);
+  add_lock_handlers(table);
   return table;
 }
 
@@ -175,13 +193,14 @@ void Operations::add_file_handlers(fuse_lowlevel_ops& table) {
   table.write = [](fuse_req_t request, fuse_ino_t inode, const char* data, std::size_t bytes,
                    off_t offset, fuse_file_info* file) {
     BufferPool::Buffer& buffer = owner_of(request).request_;
-    const bool clears_set_id = asks_to_clear_set_id(*buffer);
+    const bool clears_set_id = asks_to_clear_set_id(*buffer) || fuse_req_ctx(request)->uid != 0;
     Write write{.inode = InodeId{inode},
                 .handle = HandleId{file->fh},
                 .offset = static_cast<std::uint64_t>(offset),
                 .data = std::as_bytes(std::span(data, bytes)),
                 .request = std::move(buffer),
                 .flags = file->writepage != 0 ? 0 : file->flags,
+                .from_mapping = file->writepage != 0,
                 .clears_set_id = clears_set_id};
     if (file->writepage != 0) {  // Whoever set it off, these pages are not theirs alone to lose.
       spawn_even_if_paused<&Operations::write>(request, std::move(write));
@@ -190,6 +209,9 @@ void Operations::add_file_handlers(fuse_lowlevel_ops& table) {
     }
   };
   table.flush = [](fuse_req_t request, fuse_ino_t, fuse_file_info* file) {
+    // Closing any descriptor ends its process's classic locks. A failure shows in the flush.
+    [[maybe_unused]] const Result<LockOutcome> unlocked = owner_of(request).client_.unlock(
+        HandleId{file->fh}, {LockFamily::kRecord, file->lock_owner}, Range::all());
     spawn_even_if_paused<&Operations::flush>(request, HandleId{file->fh});
   };
   table.fsync = [](fuse_req_t request, fuse_ino_t, int data_only, fuse_file_info* file) {
@@ -200,6 +222,97 @@ void Operations::add_file_handlers(fuse_lowlevel_ops& table) {
     owner_of(request).client_.close(HandleId{file->fh});
     fuse_reply_err(request, 0);
   };
+}
+
+void Operations::add_xattr_handlers(fuse_lowlevel_ops& table) {
+  table.getxattr = [](fuse_req_t request, fuse_ino_t inode, const char* name, std::size_t room) {
+    // The kernel asks this before each cached write.
+    if (std::string_view(name) == kCapabilitiesXattr &&
+        !owner_of(request).client_.may_be_privileged(InodeId{inode})) {
+      fuse_reply_err(request, ENODATA);
+    } else {
+      spawn<&Operations::get_xattr>(request, InodeId{inode}, name, room);
+    }
+  };
+  table.listxattr = [](fuse_req_t request, fuse_ino_t inode, std::size_t room) {
+    spawn<&Operations::list_xattrs>(request, InodeId{inode}, room);
+  };
+  table.setxattr = [](fuse_req_t request, fuse_ino_t inode, const char* name, const char* value,
+                      std::size_t bytes, int flags) {
+    const ByteView data = std::as_bytes(std::span(value, bytes));
+    XattrChange change{name, Bytes(data.begin(), data.end())};
+    if ((flags & XATTR_CREATE) != 0) change.precondition = XattrChange::Precondition::kAbsent;
+    if ((flags & XATTR_REPLACE) != 0) change.precondition = XattrChange::Precondition::kPresent;
+    spawn<&Operations::change_xattr>(request, InodeId{inode}, std::move(change));
+  };
+  table.removexattr = [](fuse_req_t request, fuse_ino_t inode, const char* name) {
+    spawn<&Operations::change_xattr>(request, InodeId{inode}, XattrChange{name});
+  };
+}
+
+void Operations::add_space_handlers(fuse_lowlevel_ops& table) {
+  table.fallocate = [](fuse_req_t request, fuse_ino_t, int mode, off_t offset, off_t length,
+                       fuse_file_info* file) {
+    if (const std::optional<SpaceChange> change = to_space_change(mode, offset, length)) {
+      spawn_on<&Operations::change_space>(handle_of(file), request, HandleId{file->fh}, *change);
+    } else {
+      fuse_reply_err(request, EOPNOTSUPP);
+    }
+  };
+  table.lseek = [](fuse_req_t request, fuse_ino_t, off_t offset, int whence, fuse_file_info* file) {
+    spawn_on<&Operations::seek>(handle_of(file), request, HandleId{file->fh}, offset,
+                                whence == SEEK_DATA);
+  };
+  table.copy_file_range = [](fuse_req_t request, fuse_ino_t, off_t from_offset,
+                             fuse_file_info* from, fuse_ino_t, off_t to_offset, fuse_file_info* to,
+                             std::size_t bytes, int) {
+    const CopyRequest range{HandleId{from->fh}, static_cast<std::uint64_t>(from_offset),
+                            HandleId{to->fh}, static_cast<std::uint64_t>(to_offset), bytes};
+    spawn_on<&Operations::copy>(handle_of(to), request, range);
+  };
+  table.ioctl = [](fuse_req_t request, fuse_ino_t, unsigned command, void*, fuse_file_info*,
+                   unsigned, const void*, std::size_t, std::size_t room) {
+    const DirectIoLimits limits;
+    if (command == kGetDirectIoLimits && room == sizeof limits) {
+      fuse_reply_ioctl(request, 0, &limits, sizeof limits);
+    } else {
+      fuse_reply_err(request, ENOTTY);
+    }
+  };
+}
+
+void Operations::add_lock_handlers(fuse_lowlevel_ops& table) {
+  table.getlk = [](fuse_req_t request, fuse_ino_t, fuse_file_info* file, struct flock* lock) {
+    FileLock wanted{{LockFamily::kRecord, file->lock_owner},
+                    to_lock_type(*lock).value_or(LockType::kShared),
+                    to_bytes(*lock)};
+    spawn_on<&Operations::find_conflict>(handle_of(file), request, HandleId{file->fh},
+                                         std::move(wanted));
+  };
+  table.setlk = [](fuse_req_t request, fuse_ino_t, fuse_file_info* file, struct flock* lock,
+                   int waits) {
+    set_lock(request, HandleId{file->fh}, {LockFamily::kRecord, file->lock_owner},
+             to_lock_type(*lock), to_bytes(*lock), lock->l_pid, waits != 0);
+  };
+  table.flock = [](fuse_req_t request, fuse_ino_t, fuse_file_info* file, int operation) {
+    std::optional<LockType> type;
+    if ((operation & LOCK_SH) != 0) type = LockType::kShared;
+    if ((operation & LOCK_EX) != 0) type = LockType::kExclusive;
+    set_lock(request, HandleId{file->fh}, {LockFamily::kWholeFile, file->lock_owner}, type,
+             Range::all(), fuse_req_ctx(request)->pid, (operation & LOCK_NB) == 0);
+  };
+}
+
+void Operations::set_lock(fuse_req_t request, HandleId handle, LockOwner owner,
+                          std::optional<LockType> type, Range bytes, pid_t process, bool waits) {
+  Operations& self = owner_of(request);
+  if (!type) return self.reply_locked(request, self.client_.unlock(handle, owner, bytes));
+  FileLock lock{owner, *type, bytes, describe_process(process)};
+  if (waits) {
+    spawn_even_if_paused<&Operations::wait_for_lock>(request, handle, std::move(lock));
+  } else {
+    spawn_on<&Operations::try_lock>(handle, request, handle, std::move(lock));
+  }
 }
 
 fuse_custom_io Operations::device_io() {

@@ -15,6 +15,7 @@ namespace {
 
 // Then the loop's other work gets a turn, and the LUN the commands so far.
 constexpr int kMaxRequestsPerTurn = 32;
+constexpr int kMaxRequestsToCatchUp = 1024;
 
 using SessionPointer = std::unique_ptr<fuse_session, decltype(&fuse_session_destroy)>;
 
@@ -42,7 +43,7 @@ class Mount final : public FuseMount {
         point_(std::move(point)),
         operations_(loop, client, std::move(volume_name)),
         session_(make_session(operations_)),
-        page_cache_(loop, *session_),
+        page_cache_(loop, *session_, [this] { serve(kMaxRequestsToCatchUp); }),
         detaching_(loop) {
     // From here on the session owns the descriptor.
     const fuse_custom_io io = fuse::Operations::device_io();
@@ -80,21 +81,27 @@ class Mount final : public FuseMount {
 
  private:
   void await_requests() {
-    watch_->when_readable([this] { serve(); });
+    watch_->when_readable([this] {
+      if (serve(kMaxRequestsPerTurn)) await_requests();
+    });
   }
 
-  void serve() {
-    for (int served = 0; served < kMaxRequestsPerTurn; ++served) {
+  // False once the connection is lost.
+  bool serve(int limit) {
+    for (int served = 0; served < limit; ++served) {
       const ByteSpan buffer = operations_.request_buffer();
       const ssize_t bytes = read(point_.fd, buffer.data(), buffer.size());
       if (bytes < 0 && (errno == EINTR || errno == ENOENT)) continue;  // Withdrawn.
       if (bytes < 0 && errno == EAGAIN) break;
-      if (bytes < 0) return lose_connection(errno);
+      if (bytes < 0) {
+        lose_connection(errno);
+        return false;
+      }
       operations_.dispatch(*session_, static_cast<std::size_t>(bytes));
       // The first request initialises the connection.
       if (!std::exchange(initialised_, true)) fuse::set_readahead(point_, fuse::kMaxTransferBytes);
     }
-    await_requests();
+    return true;
   }
 
   void lose_connection(int error) {

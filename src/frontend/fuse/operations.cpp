@@ -2,6 +2,8 @@
 
 #include <linux/fuse.h>
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "frontend/fuse/translate.h"
 
@@ -61,10 +63,12 @@ Task<> Operations::get_attributes(fuse_req_t request, InodeId inode,
   reply_attributes(request, attributes);
 }
 
-Task<> Operations::set_attributes(fuse_req_t request, InodeId inode, struct stat values,
-                                  int to_set) {
+Task<> Operations::set_attributes(fuse_req_t request, InodeId inode, std::optional<HandleId> handle,
+                                  struct stat values, int to_set) {
   const AttributeChange change = to_change(values, to_set, loop_.wall_time());
-  const Result<Attributes> attributes = co_await client_.change_attributes(inode, change);
+  Task<Result<Attributes>> changing = handle ? client_.change_attributes(*handle, change)
+                                             : client_.change_attributes(inode, change);
+  const Result<Attributes> attributes = co_await changing;
   reply_attributes(request, attributes);
 }
 
@@ -191,8 +195,8 @@ Task<> Operations::read(fuse_req_t request, HandleId handle, std::uint64_t offse
 
 Task<> Operations::write(fuse_req_t request, Write write) {
   Status status;
-  if (write.clears_set_id && set_id_files_.contains(write.inode)) {
-    status = co_await clear_set_id(write.inode);
+  if (!write.from_mapping && client_.may_be_privileged(write.inode)) {
+    status = co_await drop_privileges(write);
     if (!status.ok()) co_return reply_error(request, status.error());
   }
   if ((write.flags & O_APPEND) != 0) {
@@ -210,14 +214,23 @@ Task<> Operations::write(fuse_req_t request, Write write) {
   fuse_reply_write(request, write.data.size());
 }
 
-Task<Status> Operations::clear_set_id(InodeId inode) {
-  Result<Attributes> file = co_await client_.attributes(inode);
-  if (file.ok() && set_id_bits(*file) != 0) {
-    const AttributeChange change{.permissions = file->mode & kPermissionBits & ~set_id_bits(*file)};
-    file = co_await client_.change_attributes(inode, change);
+// The kernel does not for writes that bypass its cache, nor for bits that another node has set.
+Task<Status> Operations::drop_privileges(const Write& write) {
+  if (write.clears_set_id) {
+    Result<Attributes> file = co_await client_.attributes(write.inode);
+    if (file.ok() && set_id_bits(*file) != 0) {
+      const AttributeChange change{.permissions =
+                                       file->mode & kPermissionBits & ~set_id_bits(*file)};
+      file = co_await client_.change_attributes(write.handle, change);
+    }
+    if (!file.ok()) co_return file.error();
   }
-  if (file.ok()) note(*file);
-  co_return status_of(file);
+  const Result<std::vector<Xattr>> xattrs = co_await client_.xattrs(write.inode);
+  if (!xattrs.ok() || std::ranges::count(*xattrs, kCapabilitiesXattr, &Xattr::name) == 0) {
+    co_return status_of(xattrs);
+  }
+  XattrChange removal{kCapabilitiesXattr};
+  co_return co_await client_.change_xattr(write.inode, std::move(removal));
 }
 
 // This and sync() change nothing that can be seen, and go on when their callers have gone.
@@ -233,6 +246,30 @@ Task<> Operations::sync(fuse_req_t request, HandleId handle, SyncScope scope) {
   const Status status = co_await client_.sync(handle, scope);
   if (wait.interrupted()) co_return;
   reply_status(request, status);
+}
+
+Task<> Operations::change_space(fuse_req_t request, HandleId handle, SpaceChange change) {
+  const Status status = co_await client_.change_space(handle, change);
+  reply_status(request, status);
+}
+
+Task<> Operations::seek(fuse_req_t request, HandleId handle, std::uint64_t offset, bool to_data) {
+  const Interrupts::Wait wait(interrupts_, request);
+  const Result<std::optional<std::uint64_t>> sought =
+      co_await covol::seek(client_, handle, offset, to_data);
+  if (wait.interrupted()) co_return;
+  if (!sought.ok()) co_return reply_error(request, sought.error());
+  if (const std::optional<std::uint64_t> found = *sought) {
+    fuse_reply_lseek(request, static_cast<off_t>(*found));
+  } else {
+    fuse_reply_err(request, ENXIO);
+  }
+}
+
+Task<> Operations::copy(fuse_req_t request, CopyRequest range) {
+  const Result<std::uint64_t> copied = co_await copy_range(client_, range);
+  if (!copied.ok()) co_return reply_error(request, copied.error());
+  fuse_reply_write(request, *copied);
 }
 
 void Operations::reply_error(fuse_req_t request, const Error& error) {
@@ -286,11 +323,6 @@ void Operations::reply_opened(fuse_req_t request, OpenedFile opened, int flags,
 
 void Operations::note(const Attributes& attributes) {
   if (!attributes.is(kTypeRegular)) others_last_seen_[attributes.inode] = attributes;
-  if (set_id_bits(attributes) != 0) {
-    set_id_files_.insert(attributes.inode);
-  } else {
-    set_id_files_.erase(attributes.inode);
-  }
 }
 
 }  // namespace covol::fuse

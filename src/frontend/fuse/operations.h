@@ -12,9 +12,9 @@
 
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "client/client.h"
+#include "client/sparse.h"
 #include "frontend/fuse/buffer_pool.h"
 #include "frontend/fuse/interrupts.h"
 #include "runtime/sync.h"
@@ -45,12 +45,19 @@ class Operations {
     ByteView data;
     BufferPool::Buffer request;  // Holds the data.
     int flags;                   // Of the open file.
-    bool clears_set_id;
+    bool from_mapping;
+    bool clears_set_id;  // The writer may not keep those bits.
   };
 
   // In dispatch.cpp.
   static void add_name_handlers(fuse_lowlevel_ops& table);
   static void add_file_handlers(fuse_lowlevel_ops& table);
+  static void add_xattr_handlers(fuse_lowlevel_ops& table);
+  static void add_space_handlers(fuse_lowlevel_ops& table);
+  static void add_lock_handlers(fuse_lowlevel_ops& table);
+  // Without a type, it unlocks.
+  static void set_lock(fuse_req_t request, HandleId handle, LockOwner owner,
+                       std::optional<LockType> type, Range bytes, pid_t process, bool waits);
   template <auto Method, typename... Arguments>
   static void spawn(fuse_req_t request, Arguments... arguments);
   template <auto Method, typename... Arguments>
@@ -62,7 +69,8 @@ class Operations {
 
   Task<> lookup(fuse_req_t request, InodeId directory, std::string name);
   Task<> get_attributes(fuse_req_t request, InodeId inode, std::optional<HandleId> handle);
-  Task<> set_attributes(fuse_req_t request, InodeId inode, struct stat values, int to_set);
+  Task<> set_attributes(fuse_req_t request, InodeId inode, std::optional<HandleId> handle,
+                        struct stat values, int to_set);
   Task<> read_symlink(fuse_req_t request, InodeId inode);
   Task<> make(fuse_req_t request, InodeId directory, std::string name, NewInode inode);
   Task<> link(fuse_req_t request, InodeId inode, InodeId directory, std::string name);
@@ -79,9 +87,26 @@ class Operations {
                                        int flags);
   Task<> read(fuse_req_t request, HandleId handle, std::uint64_t offset, std::size_t bytes);
   Task<> write(fuse_req_t request, Write write);
-  Task<Status> clear_set_id(InodeId inode);
+  Task<Status> drop_privileges(const Write& write);
   Task<> flush(fuse_req_t request, HandleId handle);
   Task<> sync(fuse_req_t request, HandleId handle, SyncScope scope);
+  Task<> change_space(fuse_req_t request, HandleId handle, SpaceChange change);
+  Task<> seek(fuse_req_t request, HandleId handle, std::uint64_t offset, bool to_data);
+  Task<> copy(fuse_req_t request, CopyRequest range);
+
+  // In operations_xattrs.cpp. `room` is the size of the caller's buffer; zero asks for the size.
+  Task<> get_xattr(fuse_req_t request, InodeId inode, std::string name, std::size_t room);
+  Task<> list_xattrs(fuse_req_t request, InodeId inode, std::size_t room);
+  Task<> change_xattr(fuse_req_t request, InodeId inode, XattrChange change);
+  Task<bool> may_keep_set_group_id(fuse_req_t request, InodeId inode);
+
+  // In operations_locks.cpp.
+  struct LockWait;
+  Task<> try_lock(fuse_req_t request, HandleId handle, FileLock lock);
+  Task<> wait_for_lock(fuse_req_t request, HandleId handle, FileLock lock);
+  Task<> take_lock(HandleId handle, FileLock lock, std::shared_ptr<LockWait> wait);
+  Task<> find_conflict(fuse_req_t request, HandleId handle, FileLock lock);
+  void reply_locked(fuse_req_t request, const Result<LockOutcome>& outcome);
 
   void reply_error(fuse_req_t request, const Error& error);
   void reply_status(fuse_req_t request, const Status& status);
@@ -96,9 +121,6 @@ class Operations {
   std::string volume_name_;
   BufferPool buffers_;
   BufferPool::Buffer request_;
-  // The kernel leaves it to us to clear set-id bits on writes that bypass its cache. Knowing the
-  // files that were last seen with them saves asking on every write.
-  std::unordered_set<InodeId> set_id_files_;
   // Only regular files outlive their names in the catalog, but a FIFO or directory can be open too.
   std::unordered_map<InodeId, Attributes> others_last_seen_;
   std::uint32_t extra_open_flags_ = 0;  // For the reply that is being sent.

@@ -30,8 +30,8 @@ void raise_size(fuse_session& session, InodeId inode, std::uint64_t size_bytes, 
 
 }  // namespace
 
-PageCache::PageCache(Loop& loop, fuse_session& session)
-    : loop_(loop), session_(session), gate_(loop) {}
+PageCache::PageCache(Loop& loop, fuse_session& session, std::function<void()> serve_queued)
+    : loop_(loop), session_(session), serve_queued_(std::move(serve_queued)), gate_(loop) {}
 
 Task<> PageCache::invalidate(InodeId inode, Range blocks) {
   return run([=, this] { drop_pages(session_, inode, blocks); });

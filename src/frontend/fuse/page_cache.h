@@ -17,10 +17,12 @@ namespace covol::fuse {
 
 class PageCache final : public CacheInvalidator {
  public:
-  PageCache(Loop& loop, fuse_session& session);
+  // `serve_queued` starts on the requests that the kernel has queued.
+  PageCache(Loop& loop, fuse_session& session, std::function<void()> serve_queued);
 
   Task<> invalidate(InodeId inode, Range blocks) override;
   Task<> extend(InodeId inode, std::uint64_t size_bytes, std::byte last_byte) override;
+  void catch_up() override { serve_queued_(); }
   // Ends when no worker uses the session. Requests must be served meanwhile.
   Task<> drain() { return gate_.drain(); }
 
@@ -36,6 +38,7 @@ class PageCache final : public CacheInvalidator {
 
   Loop& loop_;
   fuse_session& session_;
+  std::function<void()> serve_queued_;
   std::deque<Job> queue_;
   std::unique_ptr<Worker> idle_worker_;
   std::size_t busy_workers_ = 0;

@@ -1,5 +1,8 @@
 #include "frontend/fuse/translate.h"
 
+#include <unistd.h>
+
+#include <array>
 #include <cstdio>
 
 namespace covol::fuse {
@@ -86,6 +89,69 @@ std::uint32_t set_id_bits(const Attributes& attributes) {
   if (!attributes.is(kTypeRegular)) return 0;
   const bool group_executes = (attributes.mode & S_IXGRP) != 0;
   return attributes.mode & (group_executes ? S_ISUID | S_ISGID : S_ISUID);
+}
+
+std::optional<SpaceChange> to_space_change(int mode, off_t offset, off_t length) {
+  SpaceChange change{.offset = static_cast<std::uint64_t>(offset),
+                     .length_bytes = static_cast<std::uint64_t>(length),
+                     .keep_size = (mode & FALLOC_FL_KEEP_SIZE) != 0};
+  switch (mode & ~FALLOC_FL_KEEP_SIZE) {
+    case 0:
+      return change;
+    case FALLOC_FL_ZERO_RANGE:
+      change.kind = SpaceChange::Kind::kZero;
+      return change;
+    case FALLOC_FL_PUNCH_HOLE:
+      change.kind = SpaceChange::Kind::kPunch;
+      return change;
+    default:
+      return std::nullopt;
+  }
+}
+
+bool is_acl(std::string_view xattr_name) {
+  return xattr_name == "system.posix_acl_access" || xattr_name == "system.posix_acl_default";
+}
+
+bool is_known_xattr(std::string_view name) {
+  return name.starts_with("user.") || name.starts_with("trusted.") ||
+         name.starts_with("security.") || is_acl(name);
+}
+
+std::optional<LockType> to_lock_type(const struct flock& lock) {
+  if (lock.l_type == F_UNLCK) return std::nullopt;
+  return lock.l_type == F_RDLCK ? LockType::kShared : LockType::kExclusive;
+}
+
+// The very last byte that a file could have counts as the one before it.
+Range to_bytes(const struct flock& lock) {
+  const auto start = std::min<std::uint64_t>(lock.l_start, Range::kNoEnd - 1);
+  if (lock.l_len == 0) return Range::from(start);
+  return Range{start, start + lock.l_len}.clipped_to(Range::all());
+}
+
+struct flock to_flock(const std::optional<HeldLock>& held, NodeId self) {
+  struct flock answer{};
+  answer.l_type = F_UNLCK;
+  if (!held) return answer;
+  const FileLock& lock = held->lock;
+  answer.l_type = lock.type == LockType::kShared ? F_RDLCK : F_WRLCK;
+  answer.l_start = static_cast<off_t>(lock.bytes.begin);
+  answer.l_len = lock.bytes.end == Range::kNoEnd ? 0 : static_cast<off_t>(lock.bytes.size());
+  answer.l_pid = held->node == self ? static_cast<pid_t>(lock.process.id) : 0;
+  return answer;
+}
+
+// Unlike a process's status, its name is read without touching its memory, so this cannot block.
+Process describe_process(pid_t id) {
+  Process process{.id = static_cast<std::uint32_t>(id)};
+  const int fd = open(("/proc/" + std::to_string(id) + "/comm").c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return process;
+  std::array<char, 64> line{};
+  const ssize_t bytes = read(fd, line.data(), line.size());
+  close(fd);
+  if (bytes > 0) process.name.assign(line.data(), bytes - 1);
+  return process;
 }
 
 }  // namespace covol::fuse

@@ -21,5 +21,19 @@ std::optional<RenameMode> to_rename_mode(unsigned flags);
 OpenMode to_open_mode(int flags);
 // The bits that a write by an unprivileged user takes from this file.
 std::uint32_t set_id_bits(const Attributes& attributes);
+// Nothing for a mode of fallocate() that is not supported.
+std::optional<SpaceChange> to_space_change(int mode, off_t offset, off_t length);
+
+bool is_acl(std::string_view xattr_name);
+// Whether Linux's own file systems would store it.
+bool is_known_xattr(std::string_view name);
+
+// Nothing for unlocking.
+std::optional<LockType> to_lock_type(const struct flock& lock);
+Range to_bytes(const struct flock& lock);
+// A process id means something only on its own node, so that of another's is zero.
+struct flock to_flock(const std::optional<HeldLock>& held, NodeId self);
+// With no name if it cannot be looked at.
+Process describe_process(pid_t id);
 
 }  // namespace covol::fuse

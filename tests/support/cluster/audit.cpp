@@ -19,13 +19,18 @@ constexpr std::array kRules = {
     Rule{"a counter is wrong",
          "SELECT free_blocks != (SELECT total(blocks) FROM free)"
          " OR pooled_blocks != (SELECT total(blocks) FROM pools)"
+         " OR reserved_blocks != (SELECT total(blocks) FROM extents WHERE reserved)"
+         " OR discarded_blocks != (SELECT total(blocks) FROM discarded)"
          " OR inodes != (SELECT count(*) FROM inodes) FROM counters"},
     Rule{"a file's count of blocks is wrong",
          "SELECT count(*) FROM inodes i WHERE blocks !="
          " (SELECT total(blocks) FROM extents WHERE inode = i.id)"},
     Rule{"an extent has no file, or lies past its end",
          "SELECT count(*) FROM extents e LEFT JOIN inodes i ON i.id = e.inode WHERE i.id IS NULL OR"
-         " (e.file_block + e.blocks > (i.size + 4095) / 4096 AND i.id NOT IN untrimmed)"},
+         " (e.file_block + e.blocks > (i.size + 4095) / 4096 AND NOT reserved"
+         " AND i.id NOT IN (SELECT inode FROM untrimmed WHERE cut))"},
+    Rule{"an extended attribute has no file",
+         "SELECT count(*) FROM xattrs WHERE inode NOT IN (SELECT id FROM inodes)"},
     Rule{"a file's extents overlap",
          "SELECT count(*) FROM (SELECT file_block < lag(file_block + blocks) OVER"
          " (PARTITION BY inode ORDER BY file_block) AS overlaps FROM extents) WHERE overlaps"},
@@ -41,7 +46,7 @@ constexpr std::array kRules = {
          " children ON directory = i.id WHERE links != CASE mode & 61440 WHEN 16384"
          " THEN 2 + ifnull(children.n, 0) ELSE ifnull(names.n, 0) END"},
     Rule{"a deleted file is not listed for trimming",
-         "SELECT count(*) FROM inodes WHERE links = 0 AND id NOT IN untrimmed"},
+         "SELECT count(*) FROM inodes WHERE links = 0 AND id NOT IN (SELECT inode FROM untrimmed)"},
 };
 
 // Reads the target, and keeps its own writes to itself.
@@ -85,7 +90,7 @@ Audit audit(Transaction& txn) {
   Rows rows = txn.db.query(
       "SELECT start, blocks FROM free UNION ALL SELECT start, blocks FROM pools UNION ALL"
       " SELECT start, blocks FROM segments UNION ALL SELECT disk_block, blocks FROM extents"
-      " ORDER BY 1");
+      " UNION ALL SELECT start, blocks FROM discarded ORDER BY 1");
   std::uint64_t next = layout::kFirstBlock;
   for (std::uint64_t start = 0, blocks = 0; rows.next(start, blocks); next = start + blocks) {
     if (start != next) found.problems += start < next ? "blocks are used twice; " : "blocks leak; ";

@@ -255,7 +255,8 @@ TEST_CASE("a name is any bytes but the slash and zero, and never leaves its dire
   REQUIRE(create(std::string(256, 'n')).is(Errc::kNameTooLong));
 }
 
-TEST_CASE("a commit may map only holes, to blocks of the writer's own pool") {
+TEST_CASE(
+    "a commit may add only blocks of the writer's own pool, and frees those that it replaces") {
   Bench bench;
   const Incarnation writer{7};
   InodeId file{};
@@ -275,12 +276,16 @@ TEST_CASE("a commit may map only holes, to blocks of the writer's own pool") {
   REQUIRE(commit(writer, {20, first, 1}).is(Errc::kProtocol));
   REQUIRE_OK(commit(writer, {0, first, 1}));
   REQUIRE(commit(writer, {1, first, 1}).is(Errc::kProtocol));
-  REQUIRE(commit(writer, {0, first + 1, 1}).is(Errc::kProtocol));
   REQUIRE_OK(commit(writer, {2, first + 2, 1}));
   REQUIRE_OK(commit(writer, {1, first + 1, 1}));
+  REQUIRE(audit(bench.target, kVolume).extents == 1);
+  REQUIRE(commit(writer, {0, first + 1, 1}).is(Errc::kProtocol));
+  REQUIRE_OK(commit(writer, {1, first + 5, 1}));
+  REQUIRE_OK(commit(writer, {30, first + 6, 2, true}));
   const Audit found = audit(bench.target, kVolume);
   REQUIRE(found.problems == "");
-  REQUIRE(found.extents == 1);
+  REQUIRE(found.extents == 4);
+  REQUIRE(found.counters.reserved_blocks == 2);
 }
 
 }  // namespace covol::test

@@ -1,0 +1,136 @@
+#include "client/read_cache.h"
+
+#include <algorithm>
+
+namespace covol {
+namespace {
+
+constexpr std::uint64_t kNewQueueShare = 10;
+constexpr std::uint8_t kMaxUses = 3;
+
+std::uint64_t fingerprint(InodeId inode, std::uint64_t number) {
+  constexpr std::uint64_t kSpread = 0x9e3779b97f4a7c15;
+  return raw(inode) * kSpread + number;
+}
+
+}  // namespace
+
+ReadCache::Fill::Fill(ReadCache& cache, InodeId inode, Range blocks)
+    : cache_(cache),
+      inode_(inode),
+      blocks_(blocks),
+      place_(cache.fills_.insert(cache.fills_.end(), this)) {}
+
+void ReadCache::Fill::store(const std::vector<Extent>& extents, ByteView data) {
+  if (spoiled_ || !cache_.enabled()) return;
+  for (const Extent& extent : extents) {
+    for (std::uint64_t number = extent.file_block; number < extent.in_file().end; ++number) {
+      const std::size_t at = (number - blocks_.begin) * kBlockBytes;
+      if (at >= data.size()) return;
+      cache_.insert(inode_, number,
+                    data.subspan(at, std::min<std::size_t>(kBlockBytes, data.size() - at)));
+    }
+  }
+}
+
+void ReadCache::resize(std::uint64_t size_bytes) {
+  capacity_blocks_ = size_bytes / kBlockBytes;
+  while (new_.size() + main_.size() > capacity_blocks_) evict_one();
+  if (ghost_order_.size() > capacity_blocks_) {
+    ghost_order_ = {};
+    ghosts_ = {};
+  }
+}
+
+CacheUsage ReadCache::usage() const {
+  return {capacity_blocks_ * kBlockBytes, (new_.size() + main_.size()) * kBlockBytes, hits_,
+          misses_};
+}
+
+bool ReadCache::read(InodeId inode, const std::vector<Extent>& extents, std::uint64_t offset,
+                     ByteSpan data) {
+  static const Index none;
+  const auto file = files_.find(inode);
+  const Index& index = file == files_.end() ? none : file->second;
+  const Range wanted{offset, offset + data.size()};
+  auto done = data.begin();
+  for (const Extent& extent : extents) {
+    auto entry = index.find(extent.file_block);
+    for (std::uint64_t number = extent.file_block; number < extent.in_file().end;
+         ++number, ++entry) {
+      if (entry == index.end() || entry->first != number) {
+        ++misses_;
+        return false;
+      }
+      Block& block = *entry->second;
+      const Range part = wanted.clipped_to({number * kBlockBytes, (number + 1) * kBlockBytes});
+      const auto first = data.begin() + static_cast<std::ptrdiff_t>(part.begin - offset);
+      std::fill(done, first, std::byte{0});
+      done = std::copy_n(&block.data[part.begin % kBlockBytes], part.size(), first);
+      // A scan in steps of less than a block comes back for the rest, which is no sign of use.
+      if (part.begin % kBlockBytes == 0 && block.uses < kMaxUses) ++block.uses;
+    }
+  }
+  std::fill(done, data.end(), std::byte{0});
+  ++hits_;
+  return true;
+}
+
+void ReadCache::insert(InodeId inode, std::uint64_t number, ByteView data) {
+  if (const auto file = files_.find(inode); file != files_.end() && file->second.contains(number)) {
+    return;
+  }
+  while (new_.size() + main_.size() >= capacity_blocks_) evict_one();
+  const bool in_main = ghosts_.erase(fingerprint(inode, number)) > 0;
+  Queue& queue = in_main ? main_ : new_;
+  Block& block = queue.emplace_back();
+  block.inode = inode;
+  block.number = number;
+  block.in_main = in_main;
+  std::copy_n(data.data(), data.size(), block.data.data());
+  files_[inode].emplace(number, std::prev(queue.end()));
+}
+
+void ReadCache::evict_one() {
+  for (;;) {
+    const bool from_new = main_.empty() || new_.size() > capacity_blocks_ / kNewQueueShare;
+    Queue& queue = from_new ? new_ : main_;
+    Block& oldest = queue.front();
+    if (oldest.uses == 0 || !enabled()) {
+      if (from_new) remember(oldest);
+      const auto file = files_.find(oldest.inode);
+      file->second.erase(oldest.number);
+      if (file->second.empty()) files_.erase(file);
+      queue.pop_front();
+      return;
+    }
+    oldest.uses = from_new ? 0 : oldest.uses - 1;
+    oldest.in_main = true;
+    main_.splice(main_.end(), queue, queue.begin());
+  }
+}
+
+void ReadCache::remember(const Block& block) {
+  ghosts_.insert(ghost_order_.emplace_back(fingerprint(block.inode, block.number)));
+  if (ghost_order_.size() > capacity_blocks_) {
+    ghosts_.erase(ghost_order_.front());
+    ghost_order_.pop_front();
+  }
+}
+
+void ReadCache::drop(InodeId inode, Range blocks) {
+  for (Fill* fill : fills_) {
+    if (fill->inode_ == inode && fill->blocks_.overlaps(blocks)) fill->spoil();
+  }
+  const auto file = files_.find(inode);
+  if (file == files_.end()) return;
+  Index& index = file->second;
+  auto entry = index.lower_bound(blocks.begin);
+  while (entry != index.end() && entry->first < blocks.end) {
+    (entry->second->in_main ? main_ : new_).erase(entry->second);
+    entry = index.erase(entry);
+  }
+  if (index.empty()) files_.erase(file);
+}
+
+}  // namespace covol
