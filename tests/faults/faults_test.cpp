@@ -36,6 +36,9 @@ constexpr std::array kRarePaths = {
     "left",
     "reservation command stalled",
     "block reused",
+    "unmapped",
+    "shared write",
+    "lock lost",
     "error",
     "unsynced write lost",
 };

@@ -74,8 +74,13 @@ History::Change& History::begin_append(Writer& writer, std::size_t file,
 }
 
 History::Change& History::begin_truncation(std::size_t file, std::size_t place) {
+  return begin_zeroing(file, place, files_[file].places.size() - place);
+}
+
+History::Change& History::begin_zeroing(std::size_t file, std::size_t place, std::size_t sectors) {
   Change& change = begin(nullptr);
-  for (Place& cut : std::span(files_[file].places).subspan(place)) cut.push_back({&change});
+  for (Place& cut : std::span(files_[file].places).subspan(place, sectors))
+    cut.push_back({&change});
   return change;
 }
 
@@ -192,6 +197,11 @@ std::optional<std::size_t> History::check_landing(std::span<const std::byte> sec
     check_version(*label, tick(), "a write to the LUN");
   }
   return label->file;
+}
+
+std::optional<std::size_t> History::file_of(std::span<const std::byte> sector) {
+  const std::optional<Label> label = label_of(sector);
+  return label ? std::optional(label->file) : std::nullopt;
 }
 
 std::size_t History::doomed_writers() const {

@@ -57,6 +57,7 @@ class History {
                       std::span<std::byte> data);
   Change& begin_append(Writer& writer, std::size_t file, std::span<std::byte> sector);
   Change& begin_truncation(std::size_t file, std::size_t place);
+  Change& begin_zeroing(std::size_t file, std::size_t place, std::size_t sectors);
   void end(Change& change, bool acknowledged);
   // A call of the writer has succeeded.
   void check_success(const Writer& writer, Moment began);
@@ -72,6 +73,7 @@ class History {
   // larger, it may be `padding`: written back as it was found, perhaps past the end of the file.
   std::optional<std::size_t> check_landing(std::span<const std::byte> sector, bool padding);
 
+  static std::optional<std::size_t> file_of(std::span<const std::byte> sector);
   [[nodiscard]] std::size_t doomed_writers() const;
 
  private:

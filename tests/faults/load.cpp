@@ -25,6 +25,9 @@ Load::Load(SimCluster& cluster, History& history, Witness& witness)
     owned_.push_back(make_file(dice_.one_in(4) ? 4 * kPlaces : kPlaces));
   }
   log_ = make_file(0);
+  if (dice_.one_in(3)) locked_ = make_file(0);
+  if (dice_.one_in(4)) contested_ = make_file(kPlaces);
+  if (contested_) witness.allow_sharing(contested_->number);
   for (std::size_t node = 0; node < cluster.size(); ++node) node_started(node);
 }
 
@@ -59,6 +62,8 @@ void Load::node_started(std::size_t node) {
   for (const Role role : {Role::kOwner, Role::kSharer, Role::kReader, Role::kNamer}) {
     if (!dice_.one_in(4)) users_.spawn(work(process, role));
   }
+  if (contested_) users_.spawn(duel(process));
+  if (locked_) users_.spawn(keep_locking(process));
 }
 
 void Load::node_ends(std::size_t node, bool killed) {
@@ -146,6 +151,9 @@ Task<> Load::use(User& user, KnownFile file, bool writes) {
     co_await user.sync(file);
   } else if (roll < 47) {
     co_await user.truncate(file, place);
+  } else if (roll < 57) {
+    co_await user.change_space(file, static_cast<SpaceChange::Kind>(dice_.below(3)), place,
+                               sectors);
   } else {
     co_await user.write(file, place, sectors);
   }
@@ -186,6 +194,7 @@ Task<> Load::verify(Process& process) {
   std::vector<Task<bool>> calls;
   for (const KnownFile& file : shared_) calls.push_back(user.read(file, 0, file.places));
   for (const KnownFile& file : owned_) calls.push_back(user.read(file, 0, file.places));
+  if (contested_) calls.push_back(user.read(*contested_, 0, contested_->places));
   calls.push_back(user.read_log(log_));
   calls.push_back(user.write(own, 0, own.places));
   calls.push_back(user.sync(own));

@@ -1,5 +1,6 @@
 // What the nodes do during a fault run: several users on each, all at once. They share two small
-// files and a log, keep a file per node, and make, rename and delete scratch files.
+// files and a log, keep a file per node, and make, rename and delete scratch files. In some runs
+// they also fight over a lock, or over the blocks of one file.
 #pragma once
 
 #include "faults/user.h"
@@ -53,6 +54,11 @@ class Load {
   Task<> look_around(User& user);
   Task<> verify(Process& process);
 
+  // In load_contests.cpp.
+  Task<> duel(Process& process);
+  Task<> keep_locking(Process& process);
+  Task<> lock_once(User& user);
+
   // In load_names.cpp.
   Task<bool> advance(User& user, Scratch& scratch);
   Task<> use_scratch(User& user, Scratch*& scratch);
@@ -67,6 +73,9 @@ class Load {
   std::vector<KnownFile> shared_;
   std::vector<KnownFile> owned_;  // By node.
   KnownFile log_;
+  std::optional<KnownFile> contested_;
+  std::optional<KnownFile> locked_;
+  std::uint64_t locks_granted_ = 0;
   std::size_t appends_ = 0;
   std::deque<Scratch> scratches_;
   std::deque<Process> processes_;

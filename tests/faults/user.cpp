@@ -101,6 +101,24 @@ Task<bool> User::truncate(KnownFile file, std::size_t place) {
   co_return truncated;
 }
 
+Task<bool> User::change_space(KnownFile file, SpaceChange::Kind kind, std::size_t place,
+                              std::size_t sectors) {
+  const Handle* handle = co_await handle_for(file, true);
+  if (handle == nullptr) co_return false;
+  const bool zeroes = kind != SpaceChange::Kind::kReserve;
+  History::Change& change = history_.begin_zeroing(file.number, place, zeroes ? sectors : 0);
+  witness_.trace("node {}: change {} does space change {} in file {}, {}+{}", process_.node,
+                 change.number, raw(kind), file.number, place, sectors);
+  const bool redirected = process_.redirected;
+  const SpaceChange wanted{kind, file.first_byte + place * kSector, sectors * kSector,
+                           kind == SpaceChange::Kind::kPunch};
+  const Status status = co_await process_.client.change_space(handle->id, wanted);
+  bool done = keep_if(status, file.number, "fallocate");
+  if (done) done = co_await sync(file);
+  end(change, done, redirected);
+  co_return done;
+}
+
 // Shortens `data` to what was read, and returns when that began.
 Task<std::optional<Moment>> User::fetch(KnownFile file, std::uint64_t offset, Bytes& data) {
   const Handle* handle = co_await handle_for(file, false);

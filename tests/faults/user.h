@@ -42,6 +42,9 @@ class User {
   Task<bool> read(KnownFile file, std::size_t place, std::size_t sectors);
   Task<bool> read_log(KnownFile file);
   Task<bool> truncate(KnownFile file, std::size_t place);
+  // Syncs too.
+  Task<bool> change_space(KnownFile file, SpaceChange::Kind kind, std::size_t place,
+                          std::size_t sectors);
   Task<bool> sync(KnownFile file);
   // False also if the file is gone, which is no error.
   Task<bool> open_if_there(KnownFile file);

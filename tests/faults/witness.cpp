@@ -86,7 +86,11 @@ void Witness::check_order(const SimWrite& write) {
   for (std::uint64_t at = begin; at < begin + write.data.size(); at += History::kSectorBytes) {
     std::uint64_t& last =
         blocks_[at / kBlockBytes].serials[at % kBlockBytes / History::kSectorBytes];
-    if (std::exchange(last, write.serial) <= write.serial) continue;
+    const bool in_order = last <= write.serial;
+    last = std::max(last, write.serial);
+    if (in_order) continue;
+    const std::optional<std::size_t> file = History::file_of(write.data.subspan(at - begin));
+    if (file && shareable_.contains(*file)) continue;
     return history_.report(
         fmt::format("a write of {} at {} landed after a later one", write.initiator, at));
   }
@@ -107,6 +111,7 @@ void Witness::see(const SimWrite& write) {
     last_metadata_ = {std::string(write.initiator), write.serial};
     return;
   }
+  if (write.data.front() == kUnmappedByte && write.data.back() == kUnmappedByte) count("unmapped");
   trace("{} lands {} bytes at {}", write.initiator, write.data.size(), offset);
   const bool padded = cluster_.shape().target.sector_bytes > History::kSectorBytes;
   for (std::size_t at = 0; at < write.data.size(); at += History::kSectorBytes) {

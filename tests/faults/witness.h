@@ -24,6 +24,8 @@ class Witness {
   // A call on a running process has failed, which began, or whose handle was opened, in that life.
   void check_error(std::size_t node, std::uint64_t life, std::string_view call, const Error& error);
   void note_cache_loss();
+  // Nodes may have writes to the same sectors of this file under way at once.
+  void allow_sharing(std::size_t file) { shareable_.insert(file); }
   void on_each_event(std::function<void(const VolumeEvent&)> hook) { hook_ = std::move(hook); }
 
   void count(const std::string& what) { ++tally_[what]; }
@@ -61,6 +63,7 @@ class Witness {
   bool tracing_;
   std::vector<Node> nodes_;
   Sender last_metadata_;
+  std::set<std::size_t> shareable_;
   std::unordered_map<std::uint64_t, Block> blocks_;
   std::function<void(const VolumeEvent&)> hook_;
   Tally tally_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "support/catch.h"
+#include "support/cluster/audit.h"
 #include "support/cluster/sim_cluster.h"
 
 namespace covol::test {
@@ -37,8 +38,29 @@ struct OpenFile {
   [[nodiscard]] Attributes attributes() const {
     return value_of(cluster.run(client.attributes(inode)));
   }
+  [[nodiscard]] Status try_change_space(SpaceChange::Kind kind, std::uint64_t offset,
+                                        std::uint64_t bytes, bool keep_size = false) const {
+    return cluster.run(client.change_space(handle, {kind, offset, bytes, keep_size}));
+  }
+  void reserve(std::uint64_t offset, std::uint64_t bytes, bool keep_size = false) const {
+    REQUIRE_OK(try_change_space(SpaceChange::Kind::kReserve, offset, bytes, keep_size));
+  }
+  void punch(std::uint64_t offset, std::uint64_t bytes) const {
+    REQUIRE_OK(try_change_space(SpaceChange::Kind::kPunch, offset, bytes, true));
+  }
   void close() const { client.close(handle); }
 };
+
+inline std::uint64_t free_bytes(SimCluster& cluster) {
+  cluster.loop().run_for(std::chrono::seconds(2));
+  return cluster.run(cluster.client(0).space()).free_bytes;
+}
+
+inline Audit sound_audit(SimCluster& cluster) {
+  Audit found = audit(cluster.target(), SimCluster::kVolume);
+  REQUIRE(found.problems == "");
+  return found;
+}
 
 // In the root directory.
 inline OpenFile create_file(SimCluster& cluster, std::size_t node, const std::string& name) {

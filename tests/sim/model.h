@@ -27,6 +27,7 @@ class Model {
     Id parent = 0;
     std::map<std::string, Id> entries;
     std::string target;
+    std::map<std::string, Bytes> xattrs;
     Bytes data;
     // After a crash the file is no shorter than `synced`, and each byte is from there (or zero,
     // past its end) or from one of the `unsynced` writes.

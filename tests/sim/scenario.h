@@ -44,6 +44,48 @@ class PendingWrite {
   std::shared_ptr<State> state_;
 };
 
+// Any other call that goes on while the scenario does.
+template <typename T>
+class Pending {
+ public:
+  Pending(SimCluster& cluster, Task<T> call) : loop_(cluster.loop()), gate_(loop_) {
+    gate_.spawn(run(std::move(call)));
+  }
+  Pending(const Pending&) = delete;
+  Pending& operator=(const Pending&) = delete;
+  ~Pending() { loop_.run(gate_.drain()); }
+
+  [[nodiscard]] bool has_ended() const { return outcome_.has_value(); }
+  T await() {
+    loop_.run(gate_.drain());
+    INVARIANT(outcome_.has_value());
+    return *outcome_;
+  }
+
+ private:
+  Task<> run(Task<T> call) {
+    T outcome = co_await call;
+    outcome_.emplace(std::move(outcome));
+  }
+
+  SimLoop& loop_;
+  std::optional<T> outcome_;
+  Gate gate_;
+};
+
+inline void freeze_until_evicted(SimCluster& cluster, std::size_t node) {
+  cluster.set_frozen(node, true);
+  cluster.loop().run_for(std::chrono::seconds(10));
+  cluster.set_frozen(node, false);
+  cluster.loop().run_for(std::chrono::seconds(1));
+  REQUIRE(cluster.await_health());
+}
+
+// A node that does not coordinate; the first or second of them.
+inline std::size_t member(const SimCluster& cluster, std::size_t nth = 0) {
+  return (cluster.coordinator().value_or(0) + 1 + nth) % cluster.size();
+}
+
 inline std::ptrdiff_t count_events(const SimCluster& cluster, EventKind kind) {
   return std::ranges::count(cluster.events(), kind, &VolumeEvent::kind);
 }

@@ -2,23 +2,11 @@
 #include <numeric>
 
 #include "sim/files.h"
-#include "support/cluster/audit.h"
 
 namespace covol::test {
 namespace {
 
 using namespace std::chrono_literals;
-
-std::uint64_t free_bytes(SimCluster& cluster) {
-  cluster.loop().run_for(2s);
-  return cluster.run(cluster.client(0).space()).free_bytes;
-}
-
-Audit sound_audit(SimCluster& cluster) {
-  Audit found = audit(cluster.target(), SimCluster::kVolume);
-  REQUIRE(found.problems == "");
-  return found;
-}
 
 // One extent for every other block.
 void write_comb(const OpenFile& file, std::uint64_t teeth) {

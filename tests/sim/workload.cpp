@@ -19,13 +19,15 @@ bool same_bytes(ByteView a, ByteView b) {
 
 bool Workload::step() {
   using Operation = Status (Workload::*)();
-  static constexpr std::array<Operation, 8> kOnNames = {
-      &Workload::create, &Workload::create, &Workload::link,        &Workload::remove,
-      &Workload::rename, &Workload::look,   &Workload::change_mode, &Workload::open};
-  static constexpr std::array<Operation, 12> kOnHandles = {
-      &Workload::write, &Workload::write, &Workload::write,  &Workload::write,
-      &Workload::read,  &Workload::read,  &Workload::read,   &Workload::sync,
-      &Workload::open,  &Workload::open,  &Workload::resize, &Workload::close};
+  static constexpr std::array<Operation, 9> kOnNames = {
+      &Workload::create,      &Workload::create, &Workload::link,
+      &Workload::remove,      &Workload::rename, &Workload::look,
+      &Workload::change_mode, &Workload::open,   &Workload::change_xattr};
+  static constexpr std::array<Operation, 16> kOnHandles = {
+      &Workload::write,        &Workload::write,        &Workload::write,  &Workload::write,
+      &Workload::read,         &Workload::read,         &Workload::read,   &Workload::sync,
+      &Workload::open,         &Workload::open,         &Workload::resize, &Workload::close,
+      &Workload::change_space, &Workload::change_space, &Workload::survey, &Workload::contend};
   node_ = dice_.below(cluster_.size());
   if (!cluster_.is_running(node_)) return false;
   Operation operation = kOnNames[dice_.below(kOnNames.size())];
@@ -73,6 +75,15 @@ std::uint64_t Workload::any_offset(Model::Id file) {
 std::uint64_t Workload::any_length() {
   if (dice_.one_in(3)) return (1 + dice_.below(16)) * 512;
   return 1 + dice_.below(dice_.one_in(10) ? 100 * kKiB : 2 * kBlockBytes);
+}
+
+// Never zero or the filling of unused blocks, and different each time.
+Bytes Workload::any_data(std::size_t bytes) {
+  Bytes data(bytes, static_cast<std::byte>(1 + dice_.below(200)));
+  for (std::size_t at = 0; at < data.size(); at += 97) {
+    data[at] = static_cast<std::byte>(1 + dice_.below(200));
+  }
+  return data;
 }
 
 Status Workload::create() {
@@ -178,11 +189,7 @@ Status Workload::open() {
 
 Status Workload::write() {
   const Handle handle = use_any_handle();
-  // Never zero or the filling of unused blocks, and different for each write.
-  Bytes data(any_length(), static_cast<std::byte>(1 + dice_.below(200)));
-  for (std::size_t at = 0; at < data.size(); at += 97) {
-    data[at] = static_cast<std::byte>(1 + dice_.below(200));
-  }
+  const Bytes data = any_data(any_length());
   const bool append = dice_.one_in(6);
   const std::uint64_t offset =
       append ? model_.nodes[handle.file].data.size() : any_offset(handle.file);
@@ -193,9 +200,13 @@ Status Workload::write() {
 
 Status Workload::read() {
   const Handle handle = use_any_handle();
-  const ByteView file = model_.nodes[handle.file].data;
   const std::uint64_t offset = any_offset(handle.file);
-  Bytes data(any_length(), std::byte{0xdd});
+  return check_read(handle, offset, any_length());
+}
+
+Status Workload::check_read(const Handle& handle, std::uint64_t offset, std::size_t bytes) {
+  const ByteView file = model_.nodes[handle.file].data;
+  Bytes data(bytes, std::byte{0xdd});
   const auto count = cluster_.run(client().read(handle.id, offset, data));
   if (count.ok()) {
     const ByteView rest = file.subspan(std::min(offset, file.size()));
@@ -241,6 +252,9 @@ std::string Workload::compare(Model& model, Model::Id id, InodeId inode, bool ad
   const Attributes found = value_of(cluster_.run(client().attributes(inode)));
   if (found.mode != node.mode || found.links != model.links(id)) return ": mode or links";
   inodes_[id] = inode;
+  std::map<std::string, Bytes> xattrs;
+  for (const Xattr& it : value_of(cluster_.run(client().xattrs(inode)))) xattrs[it.name] = it.value;
+  if (xattrs != node.xattrs) return ": extended attributes";
   if (node.is(kTypeSymlink)) {
     return value_of(cluster_.run(client().read_symlink(inode))) == node.target ? "" : ": target";
   }

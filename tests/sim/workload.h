@@ -42,6 +42,10 @@ class Workload {
   Status open();
   Status write();
   Status read();
+  Status change_space();
+  Status survey();
+  Status contend();
+  Status change_xattr();
   Status sync();
   Status close();
 
@@ -51,6 +55,8 @@ class Workload {
   Handle use_any_handle();
   std::uint64_t any_offset(Model::Id file);
   std::uint64_t any_length();
+  Bytes any_data(std::size_t bytes);
+  Status check_read(const Handle& handle, std::uint64_t offset, std::size_t bytes);
   // Requires that the operation ended as the model says, unless its node went down.
   Status expect(Model::Outcome expected, const Status& found);
 

@@ -14,6 +14,8 @@ ClusterShape ClusterShape::random(std::uint64_t seed) {
   shape.target.sector_bytes = dice.one_in(2) ? 512 : 4096;
   shape.target.volatile_cache = !dice.one_in(3);
   shape.target.max_transfer_bytes = dice.one_in(3) ? 64 * kKiB : 0;
+  shape.target.max_unmap_bytes = dice.one_in(2) ? 64 * kKiB : 0;
+  shape.cache_bytes = dice.one_in(2) ? (1 + dice.below(64)) * kBlockBytes : 0;
   return shape;
 }
 
@@ -62,6 +64,8 @@ void SimCluster::start(std::size_t node) {
   VolumeConfig config{kCluster, kVolume, "node" + std::to_string(node), shape_.target.id,
                       node_id(node)};
   config.barrier_wait = shape_.barrier_wait;
+  config.cache_bytes = shape_.cache_bytes;
+  config.unmaps = shape_.target.max_unmap_bytes > 0;
   config.record = [this, &process](VolumeEvent event) {
     if (process.killed) return;
     if (event_hook_) event_hook_(event);

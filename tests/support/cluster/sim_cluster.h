@@ -14,8 +14,9 @@ struct ClusterShape {
   SimTargetOptions target = {.size_bytes = 256 * kMiB};
   bool clocks_drift = false;  // Apart by up to 10%.
   Duration barrier_wait{};
+  std::uint64_t cache_bytes = 0;
 
-  // Sector size, cache, transfer limit and paths as the seed has it.
+  // Sector size, caches, transfer limit, UNMAP and paths as the seed has it.
   static ClusterShape random(std::uint64_t seed);
 };
 

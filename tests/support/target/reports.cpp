@@ -58,6 +58,7 @@ Bytes block_limits(const SimTargetOptions& options) {
   store(data, 1, 1, raw(scsi::VpdPage::kBlockLimits));
   store(data, 2, 2, data.size() - 4);
   store(data, 8, 4, options.max_transfer_bytes / options.sector_bytes);
+  store(data, 20, 4, options.max_unmap_bytes / options.sector_bytes);
   return data;
 }
 

@@ -20,6 +20,8 @@
 
 namespace covol::test {
 
+inline constexpr std::byte kUnmappedByte{0xdb};
+
 struct SimTargetOptions {
   std::uint64_t size_bytes = kGiB;  // Only what is written takes memory.
   std::uint32_t sector_bytes = 512;
@@ -35,6 +37,8 @@ struct SimTargetOptions {
   bool like_lio = false;
   // As on LIO's iblock backstore, a LUN RESET does not wait for the writes of a session that ended.
   bool reset_misses_ended_sessions = false;
+  // Offers UNMAP of up to this much, fenced as on LIO. It counts as a write, of garbage.
+  std::uint32_t max_unmap_bytes = 0;
   // ALUA, with a port group for each path. Empty for none.
   std::vector<PortAccess> ports;
 };
@@ -43,6 +47,7 @@ struct SimCounters {
   std::uint64_t reads = 0;
   std::uint64_t writes = 0;  // That have landed.
   std::uint64_t flushes = 0;
+  std::uint64_t unmapped_bytes = 0;  // Accepted, whether landed or not.
   std::uint64_t resets = 0;
   std::uint64_t logins = 0;
   std::map<std::size_t, std::uint64_t> io_by_path;  // Reads, writes and flushes, refused or not.

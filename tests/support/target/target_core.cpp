@@ -75,6 +75,8 @@ void TargetCore::receive(SessionId session, std::uint64_t serial, const ScsiComm
   }
   if (is_io(opcode)) {
     start_job(session, serial, cdb, std::move(data_out), std::move(answer));
+  } else if (opcode == Opcode::kUnmap && options.max_unmap_bytes > 0) {
+    start_unmapping(session, serial, data_out, std::move(answer));
   } else if (opcode == Opcode::kPersistentReserveOut) {
     answer(change_reservations(session, cdb, data_out), {});
   } else if (std::optional<Bytes> report = make_report(cdb, path, options, reservations)) {
@@ -162,7 +164,8 @@ std::optional<ScsiReply> TargetCore::refuse(SessionId session, const ScsiCommand
     if (const std::optional<ScsiReply> refusal = refusal_by_port(access, opcode)) return refusal;
   }
   const bool needs_write_access = opcode == Opcode::kWrite16 || opcode == Opcode::kModeSense6 ||
-                                  opcode == Opcode::kSynchronizeCache10;
+                                  opcode == Opcode::kSynchronizeCache10 ||
+                                  (opcode == Opcode::kUnmap && options.max_unmap_bytes > 0);
   if (needs_write_access && !may_write(session)) return kConflictReply;
   if (opcode == Opcode::kRead16 && !reservations.may_read(sessions_.at(session).nexus)) {
     return kConflictReply;
@@ -237,6 +240,17 @@ void TargetCore::start_job(SessionId session, std::uint64_t serial, ByteView cdb
   jobs_.emplace(number, std::move(job));
   loop.start_timer(leg() + slowness,
                    [self = shared_from_this(), number] { self->finish_job(number); });
+}
+
+void TargetCore::start_unmapping(SessionId session, std::uint64_t serial, ByteView parameters,
+                                 Answer answer) {
+  const std::uint64_t sectors = scsi::load(parameters, 16, 4);
+  const std::uint64_t bytes = sectors * options.sector_bytes;
+  if (bytes > options.max_unmap_bytes) return answer(kBadFieldReply, {});
+  counters.unmapped_bytes += bytes;
+  const ScsiCommand write = scsi::write(scsi::load(parameters, 8, 8), sectors, {});
+  start_job(session, serial, std::as_bytes(std::span(write.cdb)), Bytes(bytes, kUnmappedByte),
+            std::move(answer));
 }
 
 void TargetCore::finish_job(std::uint64_t number) {

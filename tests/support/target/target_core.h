@@ -93,6 +93,7 @@ class TargetCore : public std::enable_shared_from_this<TargetCore> {
   void forget_sessions_and_keys();
   void start_job(SessionId session, std::uint64_t serial, ByteView cdb, Bytes data_out,
                  Answer answer);
+  void start_unmapping(SessionId session, std::uint64_t serial, ByteView parameters, Answer answer);
   void finish_job(std::uint64_t number);
   Bytes carry_out(Job& job);
 
