@@ -7,6 +7,7 @@
 #include <openssl/x509v3.h>
 
 #include <algorithm>
+#include <cctype>
 #include <memory>
 #include <vector>
 
@@ -27,6 +28,7 @@ using Certificate = Owned<X509, X509_free>;
 constexpr std::string_view kAuthorityRole = "authority";
 constexpr std::string_view kNodeRole = "node";
 constexpr std::string_view kAdministratorRole = "administrator";
+constexpr std::string_view kExportRole = "exports";
 
 // RFC 5280's way to say that a certificate does not expire.
 constexpr const char* kEndOfTime = "99991231235959Z";
@@ -180,7 +182,8 @@ Result<Credentials> issue_leaf(const Authority& authority, Profile profile) {
     return Error{Errc::kCorrupt, "the cluster's certificate authority is damaged"};
   }
   profile.extensions.emplace_back(NID_basic_constraints, "critical,CA:FALSE");
-  profile.extensions.emplace_back(NID_key_usage, "critical,digitalSignature");
+  // Not critical: QEMU would then insist on key encipherment, which these keys cannot do.
+  profile.extensions.emplace_back(NID_key_usage, "digitalSignature");
   Result<Credentials> issued = issue(profile, issuer.get(), key.get());
   if (issued.ok()) issued->authority = authority.certificate;
   return issued;
@@ -190,6 +193,16 @@ bool is_signed_by(const Certificate& certificate, const Certificate& authority) 
   const bool verified = X509_verify(certificate.get(), X509_get0_pubkey(authority.get())) == 1;
   ERR_clear_error();
   return verified;
+}
+
+// In OpenSSL's notation. Empty if `host` is neither an address nor a host name.
+std::string alternative_name(const std::string& host) {
+  const Owned<ASN1_OCTET_STRING, ASN1_OCTET_STRING_free> address(a2i_IPADDRESS(host.c_str()));
+  const bool plain = !host.empty() && std::ranges::all_of(host, [&](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '.' || (address && letter == ':');
+  });
+  if (!plain) return {};
+  return (address ? "IP:" : "DNS:") + host;
 }
 
 }  // namespace
@@ -218,6 +231,19 @@ Result<Credentials> issue_administrator_credentials(const Authority& authority,
                                 .name = std::string(name),
                                 .expires = expires,
                                 .extensions = {{NID_ext_key_usage, "clientAuth"}}});
+}
+
+Result<Credentials> issue_export_credentials(const Authority& authority,
+                                             const std::vector<std::string>& hosts) {
+  std::string names = fmt::format("DNS:{}", kAnyNodeHost);
+  for (const std::string& host : hosts) {
+    const std::string name = alternative_name(host);
+    if (!name.empty()) names += "," + name;
+  }
+  return issue_leaf(authority, {.role = kExportRole,
+                                .name = "NBD server",
+                                .extensions = {{NID_ext_key_usage, "serverAuth"},
+                                               {NID_subject_alt_name, names}}});
 }
 
 std::string host_of_node(const Uuid& identity) {

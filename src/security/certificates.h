@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 #include "base/result.h"
 #include "base/types.h"
@@ -42,6 +43,10 @@ Result<Credentials> issue_node_credentials(const Authority& authority, const Uui
 // Not valid for a server.
 Result<Credentials> issue_administrator_credentials(const Authority& authority,
                                                     std::string_view name, WallTime expires);
+// For a node's NBD server, valid at all times. `hosts` are the names and addresses, without port or
+// brackets, by which clients may call it; any that is neither is left out. It opens no API.
+Result<Credentials> issue_export_credentials(const Authority& authority,
+                                             const std::vector<std::string>& hosts);
 
 // A host name for which only this node's certificate is valid.
 std::string host_of_node(const Uuid& identity);

@@ -1,0 +1,1 @@
+covol_library(block PUBLIC covol_runtime)

@@ -1,0 +1,40 @@
+// A disk on offer to clients, whatever protocol they speak. Call it only from its own loop.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "frontend/block/block_device.h"
+
+namespace covol {
+
+inline constexpr std::size_t kMaxClientsPerExport = 32;
+
+struct DiskShape {
+  std::uint64_t size_bytes = 0;
+  bool read_only = false;
+};
+
+// One client's use of an export. Destroy it once its calls have ended.
+class Attachment : public BlockDevice {
+ public:
+  // As it was when the client arrived.
+  [[nodiscard]] virtual DiskShape shape() const = 0;
+  // The client has said that it is done, so it will not come back and expect the disk unchanged.
+  virtual void sign_off() = 0;
+  // Nobody is left to hear of the outcome: changes that are being held back fail.
+  virtual void abandon() = 0;
+};
+
+class Export {
+ public:
+  virtual ~Export() = default;
+
+  // Both fail, with a message for the client, if the export admits nobody now.
+  virtual Task<Result<DiskShape>> describe() = 0;
+  // The export calls `expel` when the client must go. That must not destroy the attachment before
+  // it returns. The export must outlive the attachment.
+  virtual Task<Result<std::unique_ptr<Attachment>>> attach(std::function<void()> expel) = 0;
+};
+
+}  // namespace covol

@@ -1,0 +1,1 @@
+#include "frontend/block/file_export.h"

@@ -1,0 +1,1 @@
+#include "frontend/nbd/server.h"

@@ -1,0 +1,40 @@
+// A node's NBD server. It greets clients on a thread of its own, and moves each connection to the
+// loop of the export that it names. Call it from any thread.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "frontend/block/export.h"
+#include "runtime/loop_thread.h"
+#include "security/certificates.h"
+
+namespace covol::nbd {
+
+class Server {
+ public:
+  static std::unique_ptr<Server> make();
+  // Blocks until every connection has ended, and removes the socket. Close the exports first, and
+  // keep their threads running until this returns.
+  virtual ~Server() = default;
+
+  // Serves the process's own user and `group`. Makes the folder if need be. Refuses a path that
+  // another program serves, or that is not a socket. Blocks briefly.
+  virtual Status listen_on_unix_socket(const std::string& path,
+                                       std::optional<std::uint32_t> group) = 0;
+  // On "host:port" or "[host]:port"; may be called for several. Blocks on name lookup. Clients are
+  // turned away until set_credentials(), and then need an administrator's certificate.
+  virtual Status listen_on_tcp(const std::string& address) = 0;
+  // From issue_export_credentials(). For connections from now on.
+  virtual Status set_credentials(const Credentials& credentials) = 0;
+
+  // `disk` belongs to the loop of `thread`. kExists if the name is taken.
+  virtual Status publish(const std::string& name, LoopThread& thread,
+                         std::shared_ptr<Export> disk) = 0;
+  // New clients no longer find it. Closing the export ends those that it has.
+  virtual void withdraw(const std::string& name) = 0;
+};
+
+}  // namespace covol::nbd
