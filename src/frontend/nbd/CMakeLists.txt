@@ -1,3 +1,3 @@
 find_package(OpenSSL 3 REQUIRED)
 
-covol_library(nbd PUBLIC covol_block covol_security PRIVATE covol_platform OpenSSL::SSL)
+covol_library(nbd PUBLIC covol_block covol_security covol_platform PRIVATE OpenSSL::SSL)

@@ -1,1 +1,132 @@
 #include "frontend/nbd/server.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <future>
+
+#include "base/log.h"
+#include "frontend/nbd/connection.h"
+#include "frontend/nbd/listeners.h"
+
+namespace covol::nbd {
+namespace {
+
+constexpr int kDeadlineChecks = 10;  // Within the time that a handshake may take.
+constexpr Duration kShortageInterval = std::chrono::seconds(1);
+
+class SocketServer final : public Server {
+ public:
+  explicit SocketServer(Duration handshake_limit)
+      : handshake_limit_(handshake_limit), changed_(thread_.loop()) {
+    thread_.inbox().submit(enforce_deadlines());
+  }
+
+  ~SocketServer() override {
+    std::promise<void> stopped;
+    thread_.loop().post([&] {
+      stopping_ = true;
+      changed_.notify_all();
+      stopped.set_value();
+    });
+    stopped.get_future().wait();
+    table_->cut_all_and_wait();
+    thread_.join();
+    for (const auto& [path, lock] : paths_) ::unlink(path.c_str());
+  }
+
+  Status listen_on_unix_socket(const std::string& path,
+                               std::optional<std::uint32_t> group) override {
+    Result<UnixListener> listener = listen_on_path(path, group);
+    if (!listener.ok()) return listener.error();
+    thread_.inbox().submit(accept_from(std::move(listener->socket), false));
+    const std::scoped_lock lock(mutex_);
+    paths_.emplace_back(path, std::move(listener->lock));
+    return {};
+  }
+
+  Status listen_on_tcp(const std::string& address) override {
+    Result<std::vector<UniqueFd>> listeners = listen_on_address(address);
+    if (!listeners.ok()) return listeners.error();
+    for (UniqueFd& listener : *listeners) {
+      thread_.inbox().submit(accept_from(std::move(listener), true));
+    }
+    return {};
+  }
+
+  Status set_credentials(const Credentials& credentials) override {
+    const Result<TlsContext> context = make_tls_context(credentials);
+    const std::scoped_lock lock(mutex_);
+    if (context.ok()) tls_ = *context;
+    return status_of(context);
+  }
+
+  Status publish(const std::string& name, LoopThread& thread,
+                 std::shared_ptr<Export> disk) override {
+    if (directory_->add(name, {&thread, std::move(disk)})) return {};
+    return Error{Errc::kExists, fmt::format("this node already has an export named {}", name)};
+  }
+
+  void withdraw(const std::string& name) override { directory_->remove(name); }
+
+ private:
+  Task<> enforce_deadlines() {
+    while (!stopping_) {
+      table_->cut_overdue_handshakes(thread_.loop().now());
+      co_await changed_.wait_for(handshake_limit_ / kDeadlineChecks);
+    }
+  }
+
+  Task<> accept_from(UniqueFd listener, bool tcp) {
+    const std::unique_ptr<FdWatch> watch = thread_.loop().watch(listener.get());
+    while (!stopping_) {
+      Result<UniqueFd> socket = accept_client(listener.get(), tcp);
+      if (!socket.ok()) {
+        log::warning("{}", socket.error().message);
+        co_await changed_.wait_for(kShortageInterval);
+        continue;
+      }
+      if (socket->valid()) greet(std::move(*socket), tcp);
+      bool ready = false;
+      watch->when_readable([&ready, this] {
+        ready = true;
+        changed_.notify_all();
+      });
+      while (!ready && !stopping_) co_await changed_.wait();
+    }
+  }
+
+  void greet(UniqueFd socket, bool tcp) {
+    TlsContext tls;
+    if (tcp) {
+      const std::scoped_lock lock(mutex_);
+      if (!tls_) return;
+      tls = tls_;
+    }
+    const TimePoint deadline = thread_.loop().now() + handshake_limit_;
+    Connection::launch(std::make_unique<Connection>(std::move(socket), std::move(tls), directory_,
+                                                    table_, deadline),
+                       thread_);
+  }
+
+  const Duration handshake_limit_;
+  const std::shared_ptr<Directory> directory_ = std::make_shared<Directory>();
+  const std::shared_ptr<ConnectionTable> table_ = std::make_shared<ConnectionTable>();
+  LoopThread thread_;
+
+  // These belong to the thread.
+  Condition changed_;
+  bool stopping_ = false;
+
+  std::mutex mutex_;  // For the rest.
+  TlsContext tls_;
+  std::vector<std::pair<std::string, UniqueFd>> paths_;  // With their locks.
+};
+
+}  // namespace
+
+std::unique_ptr<Server> Server::make(Duration handshake_limit) {
+  return std::make_unique<SocketServer>(handshake_limit);
+}
+
+}  // namespace covol::nbd

@@ -15,7 +15,8 @@ namespace covol::nbd {
 
 class Server {
  public:
-  static std::unique_ptr<Server> make();
+  // The process must ignore SIGPIPE.
+  static std::unique_ptr<Server> make(Duration handshake_limit = std::chrono::seconds(30));
   // Blocks until every connection has ended, and removes the socket. Close the exports first, and
   // keep their threads running until this returns.
   virtual ~Server() = default;

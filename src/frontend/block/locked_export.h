@@ -1,0 +1,86 @@
+// The FileExport behind the interface. One background task moves it between its states; that task,
+// arriving clients and close() take turns. The file is closed only while there is no client.
+#pragma once
+
+#include <vector>
+
+#include "frontend/block/file_device.h"
+#include "frontend/block/file_export.h"
+#include "frontend/block/image_locks.h"
+#include "runtime/sync.h"
+
+namespace covol {
+
+class LockedExport final : public FileExport {
+ public:
+  LockedExport(Loop& loop, Client& client, FileExportSpec spec);
+
+  // Opens and locks. After a failure nothing is held.
+  Task<Status> open_file();
+  void start() { keeper_.spawn(keep()); }
+
+  [[nodiscard]] ExportStatus status() const override;
+  Task<Result<DiskShape>> describe() override;
+  Task<Result<std::unique_ptr<Attachment>>> attach(std::function<void()> expel) override;
+  Task<Status> close(bool force) override;
+
+ private:
+  class User;
+  struct OpenFile {
+    HandleId handle;
+    FileDevice device;
+    ImageLocks locks;
+  };
+
+  // For arriving clients.
+  Task<Result<Semaphore::Permit>> queue_up();
+  Task<Result<DiskShape>> look_at_file();
+  [[nodiscard]] Status check_admits() const;
+
+  // For users.
+  Task<Status> await_right_to_write(const User& user);
+  void leave(const User& user);
+
+  // For the background task. Those that return a duration say when to look again.
+  Task<> keep();
+  Task<Duration> take_turn();
+  Task<Duration> try_to_take_over();
+  Task<Duration> tend_unused();
+  Task<Status> become_incoming();
+  Task<Status> claim();
+  Task<> flush_leftovers();
+  Task<Status> store(ExportMark mark);
+  void check_standing();
+  void enter(ExportState state, std::string reason);
+  void close_file();
+  void poke();
+
+  [[nodiscard]] bool is_relied_on() const;
+  [[nodiscard]] bool has_ended() const;
+  [[nodiscard]] ExportMark due_mark() const;
+  [[nodiscard]] Error refusal_for(const HeldLock& rival) const;
+
+  Loop& loop_;
+  Client& client_;
+  FileExportSpec spec_;  // With the mark that was last stored.
+  std::unique_ptr<OpenFile> file_;
+  ExportState state_ = ExportState::kWaiting;
+  std::string reason_ = "the file has not been opened yet";
+  std::uint64_t size_bytes_ = 0;
+  bool awaits_first_write_;       // It was added as incoming, and has changed nothing yet.
+  bool unflushed_ = false;        // Possibly.
+  bool client_vanished_ = false;  // It may come back, with what it remembers of the disk.
+  bool mark_in_doubt_ = false;    // The last attempt to store one failed.
+  bool closing_ = false;
+  bool closed_ = false;
+  bool poked_ = false;
+  std::vector<User*> users_;
+  std::size_t arriving_ = 0;
+  std::size_t held_writes_ = 0;
+  Mutex turn_;
+  Condition changed_;  // The state, or the users.
+  Condition wake_;     // For the background task.
+  Gate keeper_;
+};
+
+}  // namespace covol

@@ -1,0 +1,40 @@
+// One client, from its greeting to its end. When it names an export of another loop, the whole
+// connection moves there, so nothing about an export is ever asked across threads.
+#pragma once
+
+#include "frontend/nbd/connection_table.h"
+#include "frontend/nbd/directory.h"
+#include "frontend/nbd/readiness.h"
+
+namespace covol::nbd {
+
+class Connection {
+ public:
+  // With a `tls` context, the client must use it.
+  Connection(UniqueFd socket, TlsContext tls, std::shared_ptr<Directory> directory,
+             std::shared_ptr<ConnectionTable> table, TimePoint deadline);
+
+  // Serves the connection on `thread`, and on those that it moves to.
+  static void launch(std::unique_ptr<Connection> connection, LoopThread& thread);
+
+ private:
+  static Task<> visit(std::unique_ptr<Connection> connection, LoopThread& thread);
+  // The thread to move to, or none at the end.
+  Task<LoopThread*> serve_on(LoopThread& thread);
+  Task<> attach_and_transmit(EventLoop& loop, Export& disk);
+
+  // These say whether the connection still stands.
+  Task<bool> send_output();
+  Task<bool> receive_input();
+  Task<bool> start_tls();
+  Task<bool> await(Progress::Needs needs);
+
+  Stream stream_;
+  ConnectionTable::Ticket ticket_;
+  TlsContext tls_;
+  std::shared_ptr<Directory> directory_;
+  Handshake handshake_;
+  std::unique_ptr<Readiness> readiness_;  // On the present loop.
+};
+
+}  // namespace covol::nbd

@@ -1,0 +1,58 @@
+// The server's connections, on whichever loops they are. Call it from any thread. It ends one by
+// shutting its socket down, which the connection's own loop then notices.
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "frontend/nbd/handshake.h"
+
+namespace covol::nbd {
+
+inline constexpr std::size_t kMaxConnections = 512;  // That have finished their handshakes.
+// For each kind of security, so that strangers on the network cannot crowd out the Unix socket.
+inline constexpr std::size_t kMaxHandshakes = 128;
+
+class ConnectionTable {
+ private:
+  enum class Phase : std::uint8_t { kHandshake, kTransmission, kCut };
+  struct Entry {
+    int fd;
+    Security security;
+    TimePoint deadline;
+    Phase phase = Phase::kHandshake;
+  };
+
+ public:
+  // A place in the table. Destroy it before the socket is closed.
+  class Ticket {
+   public:
+    // If there are too many handshakes, the oldest is cut.
+    Ticket(std::shared_ptr<ConnectionTable> table, int fd, Security security, TimePoint deadline);
+    Ticket(const Ticket&) = delete;
+    Ticket& operator=(const Ticket&) = delete;
+    ~Ticket();
+
+    // Lifts the deadline. Fails if there are too many connections, or this one has been cut.
+    Status begin_transmission();
+
+   private:
+    std::shared_ptr<ConnectionTable> table_;
+    std::list<Entry>::iterator entry_;
+  };
+
+  void cut_overdue_handshakes(TimePoint now);
+  // Blocks until every ticket has been destroyed.
+  void cut_all_and_wait();
+
+ private:
+  static void cut(Entry& entry);
+
+  std::mutex mutex_;
+  std::condition_variable emptied_;
+  std::list<Entry> entries_;  // Oldest first.
+};
+
+}  // namespace covol::nbd

@@ -1,0 +1,179 @@
+#include "frontend/nbd/transmission.h"
+
+#include <array>
+
+#include "base/log.h"
+
+namespace covol::nbd {
+namespace {
+
+using Needs = Progress::Needs;
+
+// While it is not reading, this is how a connection notices that its client has gone.
+constexpr Duration kHangUpInterval = std::chrono::milliseconds(50);
+
+}  // namespace
+
+Transmission::Transmission(EventLoop& loop, Stream& stream, Readiness& readiness, Attachment& disk,
+                           Terms terms, std::string export_name)
+    : loop_(loop),
+      stream_(stream),
+      readiness_(readiness),
+      disk_(disk),
+      terms_(terms),
+      export_name_(std::move(export_name)),
+      has_room_(loop),
+      has_work_(loop),
+      tasks_(loop) {}
+
+Task<> Transmission::run() {
+  tasks_.spawn(send());
+  co_await receive();
+  receiving_ = false;
+  has_work_.notify_all();
+  disk_.abandon();
+  // A client that neither reads nor hangs up must not keep the export waiting.
+  if (!signed_off_) stream_.cut();
+  co_await tasks_.drain();
+}
+
+bool Transmission::is_full() const {
+  return requests_under_way_ >= kMaxRequestsUnderWay || bytes_under_way_ >= kMaxBytesUnderWay;
+}
+
+Task<> Transmission::receive() {
+  Needs needs = Needs::kNothing;
+  while (!broken_) {
+    if (is_full()) {
+      co_await has_room_.wait_for(kHangUpInterval);
+      if (is_full() && stream_.has_hung_up()) co_return;
+    } else if (std::optional<Request> request = parser_.next()) {
+      if (!start(std::move(*request))) co_return;
+    } else if (!parser_.fault().empty()) {
+      log::warning("export {}: dropping a client: {}", export_name_, parser_.fault());
+      co_return;
+    } else {
+      if (needs == Needs::kNothing) {
+        co_await yield(loop_);
+      } else {
+        co_await readiness_.wait(needs);
+      }
+      const Progress progress = stream_.read(parser_.room());
+      if (progress.needs == Needs::kEnded) co_return;
+      parser_.filled(progress.count);
+      needs = progress.needs;
+    }
+  }
+}
+
+bool Transmission::start(Request request) {
+  if (request.command == Command::kDisconnect) {
+    signed_off_ = true;
+    disk_.sign_off();
+    return false;
+  }
+  ++requests_under_way_;
+  if (const std::optional<Failure> failure = check(request, terms_)) {
+    queue(reply_failure(request, terms_, *failure), 0);
+    return true;
+  }
+  const bool has_data = request.command == Command::kRead || request.command == Command::kWrite;
+  const std::size_t cost_bytes = has_data ? request.length_bytes : 0;
+  bytes_under_way_ += cost_bytes;
+  tasks_.spawn(serve(std::move(request), cost_bytes));
+  return true;
+}
+
+Task<> Transmission::serve(Request request, std::size_t cost_bytes) {
+  Reply reply;
+  if (request.command == Command::kRead) {
+    Payload data(request.length_bytes);
+    const Status read = co_await disk_.read(request.offset, data.bytes());
+    reply = read.ok() ? reply_data(request, terms_, std::move(data))
+                      : reply_error(request, read.error());
+  } else if (request.command == Command::kBlockStatus) {
+    const Result<std::vector<Stretch>> found = co_await disk_.stretches(request.bytes());
+    reply = found.ok() ? reply_allocation(request, *found) : reply_error(request, found.error());
+  } else {
+    Task<Status> changing = change(request);
+    Status done = co_await changing;
+    const bool flushes = request.has(CommandFlag::kFua) && request.command != Command::kFlush;
+    if (done.ok() && flushes) done = co_await disk_.flush();
+    reply = done.ok() ? reply_done(request) : reply_error(request, done.error());
+  }
+  queue(std::move(reply), cost_bytes);
+}
+
+// Zeroing is always fast, so that flag changes nothing.
+Task<Status> Transmission::change(const Request& request) {
+  if (request.command == Command::kWrite) {
+    return disk_.write(request.offset, request.payload.bytes());
+  }
+  if (request.command == Command::kWriteZeroes) {
+    const bool keeps = request.has(CommandFlag::kNoHole);
+    return disk_.zero(request.bytes(), keeps ? Zeroing::kKeepAllocated : Zeroing::kMayFree);
+  }
+  if (request.command == Command::kTrim) return disk_.discard(request.bytes());
+  INVARIANT(request.command == Command::kFlush);
+  return disk_.flush();
+}
+
+Reply Transmission::reply_error(const Request& request, const Error& error) {
+  if (receiving_ && !std::exchange(error_logged_, true)) {
+    log::warning("export {}: a client gets errors: {}", export_name_, error.message);
+  }
+  return reply_failure(request, terms_, failure_of(error));
+}
+
+// The sender runs after what is already queued on the loop, so replies leave many at a time.
+void Transmission::queue(Reply reply, std::size_t cost_bytes) {
+  outgoing_.push_back({std::move(reply), cost_bytes});
+  has_work_.notify_all();
+}
+
+void Transmission::retire_first() {
+  --requests_under_way_;
+  bytes_under_way_ -= outgoing_.front().cost_bytes;
+  outgoing_.pop_front();
+  has_room_.notify_all();
+}
+
+Task<> Transmission::send() {
+  while (receiving_ || requests_under_way_ > 0) {
+    if (outgoing_.empty()) {
+      co_await has_work_.wait();
+    } else if (broken_) {
+      retire_first();
+    } else if (const Progress progress = send_some(); progress.needs == Needs::kEnded) {
+      broken_ = true;
+      stream_.cut();
+    } else if (progress.needs != Needs::kNothing) {
+      co_await readiness_.wait(progress.needs);
+    } else if (!outgoing_.empty()) {
+      co_await yield(loop_);
+    }
+  }
+}
+
+Progress Transmission::send_some() {
+  std::array<ByteView, Stream::kMaxPieces> pieces;
+  std::size_t count = 0;
+  std::size_t skip_bytes = sent_bytes_;
+  for (auto next = outgoing_.begin(); next != outgoing_.end() && count + 2 <= pieces.size();
+       ++next) {
+    for (const ByteView part : {ByteView(next->reply.head), ByteView(next->reply.data.bytes())}) {
+      const std::size_t skipped = std::min(skip_bytes, part.size());
+      skip_bytes -= skipped;
+      if (skipped < part.size()) pieces[count++] = part.subspan(skipped);
+    }
+  }
+  const Progress progress = stream_.write(std::span(pieces).first(count));
+  sent_bytes_ += progress.count;
+  while (!outgoing_.empty() && sent_bytes_ >= outgoing_.front().reply.size_bytes()) {
+    sent_bytes_ -= outgoing_.front().reply.size_bytes();
+    retire_first();
+  }
+  return progress;
+}
+
+}  // namespace covol::nbd

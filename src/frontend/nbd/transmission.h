@@ -1,0 +1,64 @@
+// One connection's requests and replies, on its export's loop.
+//
+// A request counts as under way until its reply has been sent. At the limits nothing more is read,
+// so a client that does not read holds up only itself.
+#pragma once
+
+#include <deque>
+
+#include "frontend/nbd/readiness.h"
+#include "frontend/nbd/replies.h"
+
+namespace covol::nbd {
+
+// Of one connection. The request that crosses the second limit is still taken.
+inline constexpr std::size_t kMaxRequestsUnderWay = 128;
+inline constexpr std::size_t kMaxBytesUnderWay = 16 * kMiB;
+
+class Transmission {
+ public:
+  Transmission(EventLoop& loop, Stream& stream, Readiness& readiness, Attachment& disk, Terms terms,
+               std::string export_name);
+
+  // Until the client has gone or the stream is cut, and every call of the disk has ended.
+  Task<> run();
+
+ private:
+  struct Outgoing {
+    Reply reply;
+    std::size_t cost_bytes = 0;
+  };
+
+  Task<> receive();
+  // Whether the client goes on.
+  bool start(Request request);
+  Task<> serve(Request request, std::size_t cost_bytes);
+  Task<Status> change(const Request& request);
+  Reply reply_error(const Request& request, const Error& error);
+  void queue(Reply reply, std::size_t cost_bytes);
+  Task<> send();
+  Progress send_some();
+  void retire_first();
+  [[nodiscard]] bool is_full() const;
+
+  EventLoop& loop_;
+  Stream& stream_;
+  Readiness& readiness_;
+  Attachment& disk_;
+  Terms terms_;
+  std::string export_name_;
+  RequestParser parser_;
+  std::deque<Outgoing> outgoing_;
+  std::size_t sent_bytes_ = 0;  // Of the first reply.
+  std::size_t requests_under_way_ = 0;
+  std::size_t bytes_under_way_ = 0;
+  bool receiving_ = true;
+  bool signed_off_ = false;
+  bool broken_ = false;  // Replies are thrown away.
+  bool error_logged_ = false;
+  Condition has_room_;
+  Condition has_work_;
+  Gate tasks_;
+};
+
+}  // namespace covol::nbd
