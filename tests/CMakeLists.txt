@@ -2,6 +2,9 @@ add_subdirectory(support)
 add_subdirectory(integration)
 add_subdirectory(model)
 add_subdirectory(mutations)
+if(COVOL_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  add_subdirectory(fuzz)
+endif()
 
 covol_test(base unit/base unit covol_base)
 covol_test(runtime unit/runtime unit covol_sim_loop)
@@ -11,6 +14,8 @@ covol_test(lun unit/lun unit covol_sim_target)
 covol_test(target contract contract covol_iscsi covol_sim_target)
 covol_test(survey unit/survey unit covol_tools covol_sim_loop)
 covol_test(validate unit/validate unit covol_tools covol_sim_target)
+covol_test(nbd unit/nbd unit covol_nbd)
+covol_test(export unit/export unit covol_block covol_sim_cluster)
 covol_test(security unit/security unit covol_security)
 covol_test(cluster unit/cluster unit covol_cluster covol_sim_loop)
 covol_test(rpc unit/rpc unit covol_rpc covol_rpc_client)
@@ -24,7 +29,7 @@ if(COVOL_FUSE)
 endif()
 
 # These run under TSan too, with scripts/test --long.
-set_property(TEST unit.runtime contract.target APPEND PROPERTY LABELS threads)
+set_property(TEST unit.runtime unit.nbd contract.target APPEND PROPERTY LABELS threads)
 
 # A sanitized build is about 30 times slower, so its random runs take only their first seeds.
 if(COVOL_SANITIZE)

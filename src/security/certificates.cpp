@@ -199,7 +199,8 @@ bool is_signed_by(const Certificate& certificate, const Certificate& authority) 
 std::string alternative_name(const std::string& host) {
   const Owned<ASN1_OCTET_STRING, ASN1_OCTET_STRING_free> address(a2i_IPADDRESS(host.c_str()));
   const bool plain = !host.empty() && std::ranges::all_of(host, [&](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '-' || letter == '.' || (address && letter == ':');
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '.' ||
+           (address && letter == ':');
   });
   if (!plain) return {};
   return (address ? "IP:" : "DNS:") + host;

@@ -123,9 +123,9 @@ ExportMark LockedExport::due_mark() const {
 
 Error LockedExport::refusal_for(const HeldLock& rival) const {
   const Process& process = rival.lock.process;
-  return {Errc::kRefused, fmt::format("the file is in use by {} (process {}) on {}",
-                                      printable(process.name), process.id,
-                                      spec_.name_of_node(rival.node))};
+  return {Errc::kRefused,
+          fmt::format("the file is in use by {} (process {}) on {}", printable(process.name),
+                      process.id, spec_.name_of_node(rival.node))};
 }
 
 void LockedExport::enter(ExportState state, std::string reason) {

@@ -75,8 +75,8 @@ struct Request {
 // Why the request must not be carried out, if it must not.
 std::optional<Failure> check(const Request& request, const Terms& terms);
 
-// Call next() until it gives nothing, then put more of the stream into room(). Small requests arrive
-// many at a time; the rest of a large write goes straight to its own buffer.
+// Call next() until it gives nothing, then put more of the stream into room(). Small requests
+// arrive many at a time; the rest of a large write goes straight to its own buffer.
 class RequestParser {
  public:
   std::optional<Request> next();

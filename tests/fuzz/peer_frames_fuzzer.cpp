@@ -1,0 +1,82 @@
+// What one node sends another: a batch of frames, and the messages in them.
+#include <array>
+
+#include "fuzz/fuzzing.h"
+#include "protocol/forwarding.h"
+#include "protocol/messages.h"
+#include "rpc/frames.h"
+
+namespace covol::test {
+namespace {
+
+// Any one of the alternatives, with its default values.
+template <typename... Ts>
+void pick(std::variant<Ts...>& choice, FuzzedDataProvider& input) {
+  const auto wanted = input.ConsumeIntegralInRange<std::size_t>(0, sizeof...(Ts) - 1);
+  std::size_t index = 0;
+  ((index++ == wanted ? void(choice.template emplace<Ts>()) : void()), ...);
+}
+
+void fuzz_from_node(FuzzedDataProvider& input) {
+  msg::FromNode example;
+  pick(example, input);
+  if (auto* request = std::get_if<msg::Request>(&example)) pick(request->operation, input);
+  if (auto* hello = std::get_if<msg::Hello>(&example)) hello->files.resize(1);
+  const auto message = msg::from_node(damaged(msg::to_frame(example), input));
+  if (message) check_round_trip(*message);
+}
+
+void fuzz_from_coordinator(FuzzedDataProvider& input) {
+  msg::FromCoordinator example;
+  pick(example, input);
+  if (auto* demand = std::get_if<msg::Demand>(&example)) pick(demand->wish, input);
+  if (auto* reply = std::get_if<msg::Reply>(&example)) {
+    *reply = {.error = Error{}, .inodes = {{kRootInode, Attributes{}}}, .names = {{}}};
+  }
+  const auto message = msg::from_coordinator(damaged(msg::to_frame(example), input));
+  if (message) check_round_trip(*message);
+}
+
+template <typename T>
+void fuzz_record(const T& example, FuzzedDataProvider& input) {
+  const std::optional<T> record = decode<T>(damaged(encode(example), input));
+  if (record) check_round_trip(*record);
+}
+
+void fuzz_forwarded_request(FuzzedDataProvider& input) {
+  fwd::Request example;
+  pick(example.operation, input);
+  fuzz_record(example, input);
+}
+
+void fuzz_forwarded_reply(FuzzedDataProvider& input) {
+  fuzz_record(fwd::Reply{.error = Error{}, .data = Bytes(4)}, input);
+}
+
+// gRPC hands a message over in slices, which may end anywhere.
+void fuzz_batch(FuzzedDataProvider& input) {
+  const auto first_bytes = input.ConsumeIntegral<std::uint8_t>();
+  const Bytes bytes = damaged({std::byte{0x0a}, std::byte{1}, std::byte{'a'}}, input);
+  const std::size_t split = std::min<std::size_t>(first_bytes, bytes.size());
+  const std::array slices = {grpc::Slice(bytes.data(), split),
+                             grpc::Slice(bytes.data() + split, bytes.size() - split)};
+  grpc::ByteBuffer message(slices.data(), slices.size());
+  const std::optional<std::vector<Bytes>> frames = rpc::unpack_frames(message);
+  if (!frames) return;
+  grpc::ByteBuffer again = rpc::pack_frames(*frames);
+  INVARIANT(again.Length() <= bytes.size() && rpc::unpack_frames(again) == frames);
+}
+
+void fuzz(FuzzedDataProvider& input) {
+  input.PickValueInArray({&fuzz_from_node, &fuzz_from_coordinator, &fuzz_forwarded_request,
+                          &fuzz_forwarded_reply, &fuzz_batch})(input);
+}
+
+}  // namespace
+}  // namespace covol::test
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  FuzzedDataProvider input(data, size);
+  covol::test::fuzz(input);
+  return 0;
+}
