@@ -30,7 +30,8 @@ constexpr Range from_base(std::uint64_t base, Range bits) {
   return {base + bits.begin, base + bits.end};
 }
 
-// Above the kernel's owners; a handle's number is unique on its node.
+// A handle's number is unique on its node. The kernel's owners are 64 bits of ciphertext, so one of
+// them on the same file is this one with a chance of 2^-64.
 constexpr std::uint64_t kFirstExportOwner = std::uint64_t{1} << 63;
 
 }  // namespace
@@ -93,8 +94,9 @@ Task<Status> ImageLocks::post(Notice notice) { return take(byte_at(raw(notice)))
 Task<Result<bool>> ImageLocks::is_posted(Notice notice) {
   const Result<Rival> holder = co_await holder_of(byte_at(raw(notice)));
   if (!holder.ok()) co_return holder.error();
-  // A program's lock on the whole file is no notice.
-  co_return *holder && (*holder)->lock.owner.id >= kFirstExportOwner;
+  // A program's wider lock is no notice.
+  co_return *holder && (*holder)->lock.bytes.begin >= kQemuBytes.end &&
+      (*holder)->lock.bytes.end <= raw(Notice::kWriteWaits) + 1U;
 }
 
 Status ImageLocks::standing() { return let_go(kUnusedByte); }

@@ -221,7 +221,9 @@ Task<> LockedExport::keep() {
   while (!closing_) {
     poked_ = false;
     const Duration interval = co_await take_turn();
-    if (!poked_ && !closing_) co_await wake_.wait_for(interval);
+    // Uneven, or two rivals for the locks could keep each other out for ever.
+    const Duration pause = interval - Duration(loop_.random() % (interval.count() / 2));
+    if (!poked_ && !closing_) co_await wake_.wait_for(pause);
   }
 }
 
@@ -261,8 +263,7 @@ Task<Duration> LockedExport::try_to_take_over() {
     reason_ = "writes are waiting: " + claimed.error().message;
     std::ignore = co_await locks.post(Notice::kWriteWaits);
   }
-  // Uneven, or two rivals could keep each other out for ever.
-  co_return kHeldWriteInterval + Duration(loop_.random() % kHeldWriteInterval.count());
+  co_return kHeldWriteInterval;
 }
 
 Task<Duration> LockedExport::tend_unused() {
