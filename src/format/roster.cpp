@@ -30,7 +30,8 @@ Task<Result<Roster>> read_roster(DiskReader& disk, Uuid volume, MirrorState& sta
   const Result<Bytes> payload = co_await read_mirror(disk, mirror, state);
   Result<Roster> roster = decode_record<Roster>(mirror.kind, payload);
   const auto impossible = [](const RosterEntry& entry) { return raw(entry.node) >= kMaxNodes; };
-  if (roster.ok() && std::ranges::any_of(roster->entries, impossible)) {
+  if (roster.ok() &&
+      (raw(roster->coordinator) >= kMaxNodes || std::ranges::any_of(roster->entries, impossible))) {
     co_return Error{Errc::kCorrupt, "the roster names a node that cannot exist"};
   }
   co_return roster;
