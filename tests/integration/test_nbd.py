@@ -306,7 +306,7 @@ def test_tcp_admits_nobody_else(disk, new_bed, local):
         assert result.returncode != 0 and disk.name not in result.stdout
         return result.stderr
 
-    assert "TLS" in failure_of("nbdinfo", f"nbd://{address}/{disk.name}")
+    assert "not supported" in failure_of("nbdinfo", f"nbd://{address}/{disk.name}")
     failure_of("nbdinfo", "--list", f"nbd://{address}")
     assert "TLS" in failure_of("qemu-img", "info", f"nbd://{address}/{disk.name}")
 

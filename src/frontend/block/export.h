@@ -26,15 +26,22 @@ class Attachment : public BlockDevice {
   virtual void abandon() = 0;
 };
 
+// What an export may ask of a client's connection, while the attachment lives.
+struct Tether {
+  // The client must go. This must not destroy the attachment before it returns.
+  std::function<void()> expel;
+  // Whether the client has gone, even if its requests have not all been read yet.
+  std::function<bool()> is_broken;
+};
+
 class Export {
  public:
   virtual ~Export() = default;
 
   // Both fail, with a message for the client, if the export admits nobody now.
   virtual Task<Result<DiskShape>> describe() = 0;
-  // The export calls `expel` when the client must go. That must not destroy the attachment before
-  // it returns. The export must outlive the attachment.
-  virtual Task<Result<std::unique_ptr<Attachment>>> attach(std::function<void()> expel) = 0;
+  // The export must outlive the attachment.
+  virtual Task<Result<std::unique_ptr<Attachment>>> attach(Tether tether) = 0;
 };
 
 }  // namespace covol

@@ -23,8 +23,8 @@ constexpr const char* kTakenOver = "an incoming export has taken over; remove th
 
 class LockedExport::User final : public Attachment {
  public:
-  User(LockedExport& disk, DiskShape shape, std::function<void()> expel)
-      : disk_(disk), shape_(shape), expel_(std::move(expel)) {
+  User(LockedExport& disk, DiskShape shape, Tether tether)
+      : disk_(disk), shape_(shape), tether_(std::move(tether)) {
     disk_.users_.push_back(this);
     disk_.poke();
   }
@@ -52,9 +52,11 @@ class LockedExport::User final : public Attachment {
     return device().stretches(bytes);
   }
 
-  void expel() const { expel_(); }
+  void expel() const { tether_.expel(); }
   [[nodiscard]] bool abandoned() const { return abandoned_; }
-  [[nodiscard]] bool is_winding_down() const { return abandoned_ && !signed_off_; }
+  [[nodiscard]] bool is_winding_down() const {
+    return !signed_off_ && (abandoned_ || tether_.is_broken());
+  }
   [[nodiscard]] bool may_come_back() const { return used_ && !signed_off_; }
 
  private:
@@ -81,7 +83,7 @@ class LockedExport::User final : public Attachment {
 
   LockedExport& disk_;
   DiskShape shape_;
-  std::function<void()> expel_;
+  Tether tether_;
   bool used_ = false;
   bool signed_off_ = false;
   bool abandoned_ = false;
@@ -328,7 +330,7 @@ Task<Result<DiskShape>> LockedExport::describe() {
   co_return co_await look_at_file();
 }
 
-Task<Result<std::unique_ptr<Attachment>>> LockedExport::attach(std::function<void()> expel) {
+Task<Result<std::unique_ptr<Attachment>>> LockedExport::attach(Tether tether) {
   const Result<Semaphore::Permit> turn = co_await queue_up();
   if (!turn.ok()) co_return turn.error();
   const Result<DiskShape> shape = co_await look_at_file();
@@ -336,7 +338,7 @@ Task<Result<std::unique_ptr<Attachment>>> LockedExport::attach(std::function<voi
   const Status stored = co_await store(ExportMark::kInUse);
   if (!stored.ok()) co_return stored.error().within("recording that the export is in use");
   if (closing_) co_return check_admits().error();
-  std::unique_ptr<Attachment> user = std::make_unique<User>(*this, *shape, std::move(expel));
+  std::unique_ptr<Attachment> user = std::make_unique<User>(*this, *shape, std::move(tether));
   co_return user;
 }
 

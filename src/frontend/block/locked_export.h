@@ -21,7 +21,7 @@ class LockedExport final : public FileExport {
 
   [[nodiscard]] ExportStatus status() const override;
   Task<Result<DiskShape>> describe() override;
-  Task<Result<std::unique_ptr<Attachment>>> attach(std::function<void()> expel) override;
+  Task<Result<std::unique_ptr<Attachment>>> attach(Tether tether) override;
   Task<Status> close(bool force) override;
 
  private:

@@ -74,8 +74,8 @@ Task<LoopThread*> Connection::serve_on(LoopThread& thread) {
 }
 
 Task<> Connection::attach_and_transmit(EventLoop& loop, Export& disk) {
-  std::function<void()> expel = [this] { stream_.cut(); };
-  const Result<std::unique_ptr<Attachment>> attached = co_await disk.attach(std::move(expel));
+  Tether tether{[this] { stream_.cut(); }, [this] { return stream_.has_hung_up(); }};
+  const Result<std::unique_ptr<Attachment>> attached = co_await disk.attach(std::move(tether));
   const Status admitted = attached.ok() ? ticket_.begin_transmission() : attached.error();
   if (!admitted.ok()) {
     handshake_.answer(admitted.error());

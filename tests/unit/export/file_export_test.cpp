@@ -86,8 +86,8 @@ class Offer {
 class Guest {
  public:
   explicit Guest(Offer& offer) : cluster_(offer.cluster), writes_(cluster_.loop()) {
-    disk = value_of(cluster_.run(
-        offer.disk->attach([this] { cluster_.loop().post([this] { disk.reset(); }); })));
+    const auto expel = [this] { cluster_.loop().post([this] { disk.reset(); }); };
+    disk = value_of(cluster_.run(offer.disk->attach({expel, [this] { return hung_up; }})));
   }
   ~Guest() {
     if (disk) disk->abandon();
@@ -118,6 +118,7 @@ class Guest {
   }
 
   std::unique_ptr<Attachment> disk;
+  bool hung_up = false;
 
  private:
   Task<> write_in_background(Bytes data) { outcome_ = co_await disk->write(0, data); }
@@ -271,7 +272,8 @@ TEST_CASE("a client that reconnects is admitted only when its former requests ha
   Offer offer(lab, 1);
   REQUIRE_OK(offer.open());
   Guest former(offer);
-  former.disk->abandon();
+  former.hung_up = GENERATE(false, true);
+  if (!former.hung_up) former.disk->abandon();
   const TimePoint began = lab.cluster.loop().now();
   lab.cluster.loop().start_timer(3s, [&] { former.disk.reset(); });
   const Guest again(offer);
@@ -342,7 +344,7 @@ TEST_CASE("no client is admitted before a restart would know of it") {
   Offer offer(lab, 1);
   REQUIRE_OK(offer.open());
   offer.storing_fails = true;
-  REQUIRE(contains(outcome(lab.cluster.run(offer.disk->attach([] {}))), "folder is full"));
+  REQUIRE(contains(outcome(lab.cluster.run(offer.disk->attach({}))), "folder is full"));
   offer.storing_fails = false;
   Guest guest(offer);
   REQUIRE(offer.mark == ExportMark::kInUse);

@@ -27,7 +27,7 @@ class MemoryExport final : public Export {
   MemoryExport(Loop& loop, bool read_only) : loop_(loop), shape_{kSizeBytes, read_only} {}
 
   Task<Result<DiskShape>> describe() override { co_return shape_; }
-  Task<Result<std::unique_ptr<Attachment>>> attach(std::function<void()>) override {
+  Task<Result<std::unique_ptr<Attachment>>> attach(Tether) override {
     std::unique_ptr<Attachment> user = std::make_unique<User>(*this);
     co_return user;
   }
