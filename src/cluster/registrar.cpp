@@ -132,12 +132,19 @@ Error Registrar::without_arbiter(const Error& cause, bool in_doubt) const {
                       in_doubt ? "confirm the change of" : "change", cause.message, advice)};
 }
 
+// No change removes a node, and a node could not start from a registry that lacks it.
+bool Registrar::lists_this_node(const Registry& registry) const {
+  const NodeEntry* self = registry.node(self_);
+  return self != nullptr && self->identity == current_.node(self_)->identity;
+}
+
 Task<Status> Registrar::commit_as_founder(Registry next) {
   const Semaphore::Permit turn = co_await saving_.acquire();
   if (self_ != kFounder || current_.home || next.cluster != current_.cluster ||
       next.version != current_.version + 1) {
     co_return Error{Errc::kConflict, "the registry has changed meanwhile"};
   }
+  if (!lists_this_node(next)) co_return Error{Errc::kProtocol, "that registry lacks the founder"};
   Status saved = co_await save(next);
   if (saved.ok()) install(std::move(next));
   co_return saved;
@@ -146,6 +153,7 @@ Task<Status> Registrar::commit_as_founder(Registry next) {
 Task<> Registrar::adopt(Registry registry) {
   const Semaphore::Permit turn = co_await saving_.acquire();
   if (registry.cluster != current_.cluster || registry.version <= current_.version) co_return;
+  if (!lists_this_node(registry)) co_return;
   // It is durable at the arbiter, so a full local disk need not keep this node behind.
   const Status saved = co_await save(registry);
   if (!saved.ok()) log::error("the local registry is out of date: {}", saved.error().message);

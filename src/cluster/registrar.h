@@ -66,6 +66,7 @@ class Registrar {
                       TimePoint deadline);
   [[nodiscard]] Error without_arbiter(const Error& cause, bool in_doubt) const;
 
+  [[nodiscard]] bool lists_this_node(const Registry& registry) const;
   Task<Status> save(const Registry& registry);
   void install(Registry registry);
 

@@ -150,12 +150,15 @@ Result<Registry> decode_registry(ByteView bytes) {
   if (!registry.ok()) return registry;
   // Ids become places on every LUN, and names become folders on every node.
   const bool safe =
+      check_name("cluster", registry->name).ok() && registry->nodes.size() <= kMaxNodes &&
       std::ranges::all_of(registry->nodes,
-                          [](const NodeEntry& node) { return raw(node.id) < kMaxNodes; }) &&
+                          [](const NodeEntry& node) {
+                            return raw(node.id) < kMaxNodes && check_well_formed(node.profile).ok();
+                          }) &&
       std::ranges::all_of(registry->volumes, [](const VolumeEntry& volume) {
         return check_name("volume", volume.name).ok();
       });
-  if (!safe) return Error{Errc::kCorrupt, "it holds an invalid node id or volume name"};
+  if (!safe) return Error{Errc::kCorrupt, "it holds an invalid node or name"};
   return registry;
 }
 

@@ -22,6 +22,8 @@ constexpr auto kSocketFolderMode = static_cast<fs::perms>(0755);
 constexpr mode_t kOwnerOnlyUmask = 0077;
 constexpr mode_t kOwnerMode = 0600;
 constexpr mode_t kGroupMode = 0660;
+// Above kMaxRequestBytes, so that a request that is somewhat too large is told so plainly.
+constexpr int kMaxReceivedBytes = kMiB;
 
 Error with_remedy(const Error& error) {
   return {error.code, error.message + "; choose another admin.socket"};
@@ -42,6 +44,7 @@ class GrpcAdminSocket final : public AdminSocket {
     service_ = make_admin_service(cluster);
     const std::unique_ptr<grpc::ServerBuilder> builder = make_server_builder();
     builder->AddListeningPort(unix_target(path_), grpc::InsecureServerCredentials());
+    builder->SetMaxReceiveMessageSize(kMaxReceivedBytes);
     builder->RegisterService(service_.get());
     const mode_t former_umask = ::umask(kOwnerOnlyUmask);
     server_ = builder->BuildAndStart();

@@ -53,7 +53,7 @@ std::optional<std::vector<Bytes>> unpack_frames(grpc::ByteBuffer& message) {
   while (static_cast<std::size_t>(in.CurrentPosition()) < total_bytes) {
     std::uint32_t length_bytes = 0;
     if (in.ReadTag() != kFrameTag || !in.ReadVarint32(&length_bytes)) return std::nullopt;
-    if (length_bytes > total_bytes) return std::nullopt;
+    if (length_bytes > total_bytes || frames.size() == kMaxFramesPerMessage) return std::nullopt;
     Bytes& frame = frames.emplace_back();
     frame.reserve(length_bytes);
     while (frame.size() < length_bytes) {

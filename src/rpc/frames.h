@@ -11,8 +11,11 @@
 
 namespace covol::rpc {
 
+// A frame takes more memory than its two bytes of a message.
+inline constexpr std::size_t kMaxFramesPerMessage = 16384;
+
 grpc::ByteBuffer pack_frames(std::vector<Bytes> frames);
-// Nothing if the message is malformed.
+// Nothing if the message is malformed, or has too many frames.
 std::optional<std::vector<Bytes>> unpack_frames(grpc::ByteBuffer& message);
 
 }  // namespace covol::rpc

@@ -25,6 +25,9 @@ using grpc::ServerContext;
 
 constexpr Duration kHandlerLimit = std::chrono::seconds(25);
 constexpr std::size_t kMaxKnownCertificates = 1024;
+// Of a registry or of event marks, which take many times that when they are decoded.
+constexpr std::size_t kMaxRecordBytes = 8 * kMiB;
+constexpr std::size_t kMaxJoinsAtOnce = kMaxNodes;
 constexpr std::string_view kPeerApi = "/covol.peer.v1.Peer/";
 constexpr std::string_view kJoinMethod = "/covol.peer.v1.Peer/Join";
 constexpr std::string_view kAdminApi = "/covol.admin.v1.Admin/";
@@ -129,14 +132,64 @@ struct PulseCall {
   grpc::ServerAsyncResponseWriter<pb::PulseResponse> responder{&context};
 };
 
+struct JoinCall {
+  ServerContext context;
+  grpc::ByteBuffer request;
+  grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> responder{&context};
+};
+
+Result<Petition> petition_in(grpc::ByteBuffer& message) {
+  const Status fits = check_request_size(message.Length(), kMaxRequestBytes);
+  if (!fits.ok()) return fits.error();
+  pb::JoinRequest request;
+  if (!grpc::SerializationTraits<pb::JoinRequest>::Deserialize(&message, &request).ok()) {
+    return Error{Errc::kProtocol, "the request is damaged"};
+  }
+  return Petition{to_bytes(request.invitation_secret()),
+                  to_bytes(request.node_secret()),
+                  {request.name(),
+                   {request.addresses().begin(), request.addresses().end()},
+                   request.initiator_name(),
+                   {request.tiers().begin(), request.tiers().end()}}};
+}
+
+void finish(JoinCall& call, const Result<Acceptance>& acceptance, void* tag) {
+  if (!acceptance.ok()) {
+    call.responder.FinishWithError(fail(call.context, acceptance.error()), tag);
+    return;
+  }
+  pb::JoinResponse response;
+  response.set_registry(to_text(encode_registry(acceptance->registry)));
+  response.set_authority_certificate(acceptance->authority.certificate);
+  response.set_authority_key(acceptance->authority.key);
+  const grpc::Slice body(response.SerializeAsString());
+  call.responder.Finish({&body, 1}, grpc::Status::OK, tag);
+}
+
+// The tag's handler keeps the call alive.
+Task<> answer_join(Task<Result<Acceptance>> admitting, JoinCall& call, void* tag) {
+  const Result<Acceptance> acceptance = co_await admitting;
+  finish(call, acceptance, tag);
+}
+
+Result<Registry> registry_in(const std::string& field) {
+  const Status fits = check_request_size(field.size(), kMaxRecordBytes);
+  if (!fits.ok()) return fits.error();
+  Result<Registry> registry = decode_registry(bytes_of(field));
+  if (!registry.ok()) return registry.error().within("cannot read the registry");
+  return registry;
+}
+
 Task<> log_refusal(Task<Status> accepting) {
   const Status accepted = co_await accepting;
   if (!accepted.ok()) log::debug("refused a channel: {}", accepted.error().message);
 }
 
-// Channels and pulses are served by a CallQueue; the other calls are few, and get a thread each.
-class PeerService final : public pb::Peer::WithRawMethod_OpenChannel<
-                              pb::Peer::WithAsyncMethod_Pulse<pb::Peer::Service>> {
+// Channels and pulses are served by a CallQueue. So is Join, which anybody may call: it must cost
+// no thread, and be measured before it is parsed. The other calls are few, and get a thread each.
+class PeerService final
+    : public pb::Peer::WithRawMethod_OpenChannel<
+          pb::Peer::WithRawMethod_Join<pb::Peer::WithAsyncMethod_Pulse<pb::Peer::Service>>> {
  public:
   PeerService(Inbox& inbox, PeerHandler& handler, Callers& callers)
       : inbox_(inbox), handler_(handler), callers_(callers) {}
@@ -164,6 +217,17 @@ class PeerService final : public pb::Peer::WithRawMethod_OpenChannel<
                  }));
   }
 
+  // Likewise.
+  void answer_joins(CallQueue& calls, grpc::ServerCompletionQueue& queue) {
+    const auto join = std::make_shared<JoinCall>();
+    RequestJoin(&join->context, &join->request, &join->responder, &queue, &queue,
+                calls.then([this, join, &calls, &queue](bool ok) {
+                  if (!ok) return;
+                  answer_joins(calls, queue);
+                  admit(join, calls);
+                }));
+  }
+
   grpc::Status Nominate(ServerContext* context, const pb::NominateRequest* request,
                         pb::NominateResponse* response) override {
     const Uuid volume = Uuid::parse(request->volume()).value_or(Uuid{});
@@ -175,8 +239,8 @@ class PeerService final : public pb::Peer::WithRawMethod_OpenChannel<
 
   grpc::Status ExchangeRegistry(ServerContext* context, const pb::ExchangeRegistryRequest* request,
                                 pb::ExchangeRegistryResponse* response) override {
-    const Result<Registry> theirs = decode_registry(bytes_of(request->registry()));
-    if (!theirs.ok()) return fail(*context, theirs.error().within("cannot read the registry"));
+    const Result<Registry> theirs = registry_in(request->registry());
+    if (!theirs.ok()) return fail(*context, theirs.error());
     const auto answer = run(handler_.exchange(caller_of(*context), *theirs));
     if (!answer.ok()) return fail(*context, answer.error());
     if (const std::optional<Registry>& newer = *answer) {
@@ -187,8 +251,8 @@ class PeerService final : public pb::Peer::WithRawMethod_OpenChannel<
 
   grpc::Status CommitRegistry(ServerContext* context, const pb::CommitRegistryRequest* request,
                               pb::CommitRegistryResponse*) override {
-    const Result<Registry> next = decode_registry(bytes_of(request->registry()));
-    if (!next.ok()) return fail(*context, next.error().within("cannot read the registry"));
+    const Result<Registry> next = registry_in(request->registry());
+    if (!next.ok()) return fail(*context, next.error());
     const Status committed = run(handler_.commit(caller_of(*context), *next));
     return committed.ok() ? grpc::Status::OK : fail(*context, committed.error());
   }
@@ -203,27 +267,13 @@ class PeerService final : public pb::Peer::WithRawMethod_OpenChannel<
 
   grpc::Status GetEvents(ServerContext* context, const pb::GetEventsRequest* request,
                          pb::GetEventsResponse* response) override {
+    const Status fits = check_request_size(request->marks().size(), kMaxRecordBytes);
+    if (!fits.ok()) return fail(*context, fits.error());
     const std::optional<EventMarks> theirs = decode<EventMarks>(bytes_of(request->marks()));
     if (!theirs) return fail(*context, {Errc::kProtocol, "the request is damaged"});
     const auto events = run(handler_.events(caller_of(*context), *theirs));
     if (!events.ok()) return fail(*context, events.error());
     response->set_events(to_text(encode(*events)));
-    return grpc::Status::OK;
-  }
-
-  grpc::Status Join(ServerContext* context, const pb::JoinRequest* request,
-                    pb::JoinResponse* response) override {
-    const Petition petition{to_bytes(request->invitation_secret()),
-                            to_bytes(request->node_secret()),
-                            {request->name(),
-                             {request->addresses().begin(), request->addresses().end()},
-                             request->initiator_name(),
-                             {request->tiers().begin(), request->tiers().end()}}};
-    const Result<Acceptance> acceptance = run(handler_.admit(petition));
-    if (!acceptance.ok()) return fail(*context, acceptance.error());
-    response->set_registry(to_text(encode_registry(acceptance->registry)));
-    response->set_authority_certificate(acceptance->authority.certificate);
-    response->set_authority_key(acceptance->authority.key);
     return grpc::Status::OK;
   }
 
@@ -233,10 +283,29 @@ class PeerService final : public pb::Peer::WithRawMethod_OpenChannel<
     return await_result(inbox_, std::move(task), kHandlerLimit);
   }
 
+  void admit(const std::shared_ptr<JoinCall>& join, CallQueue& calls) {
+    void* tag = calls.then([this, join](bool) { --joins_; });
+    Result<Petition> petition = petition_in(join->request);
+    join->request.Clear();
+    if (++joins_ > kMaxJoinsAtOnce) {
+      petition = Error{Errc::kRefused, "too many nodes are joining at once; try again"};
+    }
+    if (petition.ok()) {
+      inbox_.submit(answer_join(handler_.admit(std::move(*petition)), *join, tag));
+    } else {
+      finish(*join, petition.error(), tag);
+    }
+  }
+
   void hand_over(const std::shared_ptr<ServerWire>& wire, CallQueue& calls) {
     const Uuid caller = caller_of(wire->context);
     const auto& metadata = wire->context.client_metadata();
     const Uuid volume = Uuid::parse(value_in(metadata, kVolumeKey)).value_or(Uuid{});
+    if (number_in(metadata, kLaneKey) >= kLanes) {
+      wire->call.Finish(fail(wire->context, {Errc::kInvalidArgument, "there is no such lane"}),
+                        calls.then([wire](bool) {}));
+      return;
+    }
     const auto lane = static_cast<Lane>(number_in(metadata, kLaneKey));
     const auto stream = std::make_shared<Stream>(calls);
     stream->use(wire);
@@ -248,6 +317,7 @@ class PeerService final : public pb::Peer::WithRawMethod_OpenChannel<
   Inbox& inbox_;
   PeerHandler& handler_;
   Callers& callers_;
+  std::size_t joins_ = 0;  // Belongs to the queue's thread.
 };
 
 std::shared_ptr<grpc::ServerCredentials> server_tls(const Credentials& credentials) {
@@ -291,6 +361,7 @@ class GrpcPeerServer final : public PeerServer {
     if (!server_) return false;
     peers_.accept_channels(*calls_, queue);
     peers_.answer_pulses(*calls_, queue);
+    peers_.answer_joins(*calls_, queue);
     return true;
   }
 

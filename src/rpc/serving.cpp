@@ -1,5 +1,6 @@
 #include "rpc/serving.h"
 
+#include <fmt/core.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/server.h>
@@ -58,6 +59,13 @@ grpc::StatusCode to_grpc_code(Errc code) {
 
 }  // namespace
 
+Status check_request_size(std::size_t size_bytes, std::size_t limit_bytes) {
+  if (size_bytes <= limit_bytes) return {};
+  return Error{Errc::kInvalidArgument,
+               fmt::format("the request has {} bytes, and may have at most {}", size_bytes,
+                           format_size(limit_bytes))};
+}
+
 std::unique_ptr<grpc::ServerBuilder> make_server_builder() {
   capture_grpc_log();
   grpc::EnableDefaultHealthCheckService(true);
@@ -68,6 +76,9 @@ std::unique_ptr<grpc::ServerBuilder> make_server_builder() {
   builder->AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder->AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder->AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  // gRPC would inflate a message first, and look at its size afterwards.
+  builder->SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder->SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   return builder;
 }
 
@@ -77,7 +88,7 @@ void shut_down(grpc::Server& server) {
 
 grpc::Status fail(grpc::ServerContext& context, const Error& error) {
   context.AddTrailingMetadata(kErrorCodeKey, std::to_string(raw(error.code)));
-  std::string message = printable(error.message);
+  std::string message = printable(std::string_view(error.message).substr(0, 2 * kMaxMessageBytes));
   if (message.size() > kMaxMessageBytes) {
     message = printable(message.substr(0, kMaxMessageBytes)) + "...";
   }

@@ -7,9 +7,16 @@
 #include <memory>
 
 #include "base/result.h"
+#include "base/types.h"
 #include "runtime/inbox.h"
 
 namespace covol::rpc {
+
+// Of an administrator, or of a node that wants to join.
+inline constexpr std::size_t kMaxRequestBytes = 64 * kKiB;
+
+// gRPC has one limit for all of a server's methods, which must suit the largest.
+Status check_request_size(std::size_t size_bytes, std::size_t limit_bytes);
 
 // A builder for a server with reflection and the health service, which lets its callers ping it.
 std::unique_ptr<grpc::ServerBuilder> make_server_builder();

@@ -8,6 +8,7 @@ namespace {
 
 // What a frame costs besides its bytes, in a message or in memory, at most.
 constexpr std::size_t kFrameOverheadBytes = 64;
+static_assert(kBatchBytes / kFrameOverheadBytes <= kMaxFramesPerMessage);
 
 std::size_t cost_of(const Bytes& frame) { return frame.size() + kFrameOverheadBytes; }
 

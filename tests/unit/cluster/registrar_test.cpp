@@ -186,5 +186,18 @@ TEST_CASE("with a home volume, a change needs no other node, and they all come t
   REQUIRE_OK(cluster.nodes[0]->current().volume_named("B"));
 }
 
+TEST_CASE("a node takes no registry that leaves it out") {
+  Registrars cluster(1);
+  Registrar& founder = *cluster.nodes[0];
+  const Registry before = founder.current();
+  Registry next = before;
+  ++next.version;
+  SECTION("no nodes") { next.nodes.clear(); }
+  SECTION("another in its place") { next.nodes[0].identity = random_uuid(); }
+  CHECK(cluster.loop.run(founder.commit_as_founder(next)).is(Errc::kProtocol));
+  cluster.loop.run(founder.adopt(next));
+  CHECK(founder.current() == before);
+}
+
 }  // namespace
 }  // namespace covol::test

@@ -148,6 +148,14 @@ TEST_CASE("a registry cannot make a node mount outside its mount root") {
   CHECK(decode_registry(encode_registry(registry)).is(Errc::kCorrupt));
 }
 
+TEST_CASE("a registry whose names could not be shown is refused") {
+  Registry registry = registry_of(2);
+  SECTION("the cluster's") { registry.name = "\xff"; }
+  SECTION("a node's") { registry.nodes[1].profile.name = "\xff"; }
+  SECTION("an address") { registry.nodes[1].profile.addresses = {"\xff"}; }
+  CHECK(decode_registry(encode_registry(registry)).is(Errc::kCorrupt));
+}
+
 TEST_CASE("an overview takes the owner from the latest epoch, and a silent node as unavailable") {
   const Uuid volume = random_uuid();
   const auto report = [&](std::uint64_t epoch, NodeId owner, std::uint64_t free_bytes) {

@@ -26,21 +26,33 @@ struct Pair {
     return run_on(caller.thread, caller.network->nominate(NodeId{1}, kVolume, kPatience / 2));
   }
 
-  // How a call with an empty message ends, for a caller with this certificate or none.
-  grpc::Status call_as(Credentials credentials, const std::string& method,
-                       const std::string& protocol = std::to_string(kProtocolVersion)) {
+  struct Call {
+    std::string body;
+    std::string protocol = std::to_string(kProtocolVersion);
+    std::string lane = "0";
+    bool compressed = false;
+  };
+
+  // How a call with one message ends, for a caller with this certificate or none.
+  grpc::Status call_as(Credentials credentials, const std::string& method) {
+    return call_as(std::move(credentials), method, Call());
+  }
+  grpc::Status call_as(Credentials credentials, const std::string& method, const Call& given) {
     credentials.authority = authority.certificate;
     grpc::GenericStub stub(rpc::connect_tls(callee->entry.profile.addresses[0],
                                             rpc::mutual_tls(credentials), kAnyNodeHost,
                                             rpc::channel_arguments()));
     grpc::ClientContext context;
-    context.AddMetadata("covol-protocol", protocol);
+    context.AddMetadata("covol-protocol", given.protocol);
+    context.AddMetadata("covol-lane", given.lane);
+    context.AddMetadata("covol-volume", kVolume.to_string());
+    if (given.compressed) context.set_compression_algorithm(GRPC_COMPRESS_GZIP);
     rpc::set_limit(context, kPatience);
-    const grpc::Slice empty;
+    const grpc::Slice body(given.body);
     grpc::ByteBuffer response;
     grpc::CompletionQueue queue;
     grpc::Status status;
-    const auto call = stub.PrepareUnaryCall(&context, method, {&empty, 1}, &queue);
+    const auto call = stub.PrepareUnaryCall(&context, method, {&body, 1}, &queue);
     call->StartCall();
     call->Finish(&response, &status, this);
     void* tag = nullptr;
@@ -169,6 +181,10 @@ TEST_CASE("frames are packed as peer.proto says, and malformed messages are refu
     grpc::ByteBuffer message(&slice, 1);
     CHECK_FALSE(rpc::unpack_frames(message).has_value());
   }
+  for (const std::size_t count : {rpc::kMaxFramesPerMessage, rpc::kMaxFramesPerMessage + 1}) {
+    grpc::ByteBuffer message = rpc::pack_frames(std::vector<Bytes>(count));
+    CHECK(rpc::unpack_frames(message).has_value() == (count == rpc::kMaxFramesPerMessage));
+  }
 }
 
 TEST_CASE_METHOD(Pair, "a node is reached at its second address when the first is dead") {
@@ -255,11 +271,51 @@ TEST_CASE_METHOD(Pair, "a certificate opens only its own API, and only in its ow
 TEST_CASE_METHOD(Pair,
                  "a peer with another protocol version is refused, with both versions named") {
   const Credentials node = value_of(issue_node_credentials(authority, random_uuid()));
-  const grpc::Status refusal = call_as(node, "/covol.peer.v1.Peer/Nominate", "99");
+  const grpc::Status refusal = call_as(node, "/covol.peer.v1.Peer/Nominate", {.protocol = "99"});
   CHECK(refusal.error_code() == grpc::FAILED_PRECONDITION);
   CHECK(contains(refusal.error_message(), fmt::format("version {}", kProtocolVersion)));
   CHECK(contains(refusal.error_message(), "99"));
   CHECK(callee->requests == 0);
+}
+
+// A message whose first field has that many bytes.
+std::string message_of(std::size_t size_bytes) {
+  peer::v1::Frames message;
+  message.add_frames(std::string(size_bytes, 'x'));
+  return message.SerializeAsString();
+}
+
+TEST_CASE_METHOD(Pair, "a bad call gets an error, reaches no handler and disturbs no channel") {
+  const std::unique_ptr<Channel> channel = dial();
+  REQUIRE(works(*channel));
+  const int requests_before = callee->requests;
+  const Credentials node = value_of(issue_node_credentials(authority, random_uuid()));
+  const auto call = [&](const std::string& method, const Call& given) {
+    return call_as(method == "Join" ? Credentials() : node, "/covol.peer.v1.Peer/" + method, given);
+  };
+
+  for (const char* method : {"Pulse", "Nominate", "ExchangeRegistry", "CommitRegistry", "GetReport",
+                             "GetEvents", "Join"}) {
+    CAPTURE(method);
+    CHECK_FALSE(call(method, {"\x0a\x7f"}).ok());
+    CHECK(call(method, {.body = message_of(kKiB), .compressed = true}).error_code() ==
+          grpc::UNIMPLEMENTED);
+  }
+  for (const char* method : {"ExchangeRegistry", "CommitRegistry", "GetEvents"}) {
+    CAPTURE(method);
+    CHECK(contains(call(method, {message_of(100)}).error_message(), "damaged"));
+    CHECK(contains(call(method, {message_of(8 * kMiB + 1)}).error_message(), "at most 8 MiB"));
+  }
+  CHECK(contains(call("Join", {message_of(64 * kKiB)}).error_message(), "at most 64 KiB"));
+  CHECK_FALSE(call("Join", {message_of(rpc::kMaxPeerMessageBytes)}).ok());
+  CHECK(contains(call("OpenChannel", {.lane = "256"}).error_message(), "no such lane"));
+  CHECK(call("Unheard", {}).error_code() == grpc::UNIMPLEMENTED);
+  CHECK(callee->requests == requests_before);
+
+  CHECK_FALSE(call("OpenChannel", {"\x0a\x7f"}).ok());
+  CHECK(works(*channel));
+  CHECK(nominate().ok());
+  CHECK(call("Join", {}).error_message() == "not today");
 }
 
 }  // namespace
