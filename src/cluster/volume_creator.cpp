@@ -5,10 +5,20 @@
 #include "base/log.h"
 #include "cluster/luns.h"
 #include "cluster/names.h"
+#include "cluster/settings.h"
 #include "security/secrets.h"
 #include "tools/format_lun.h"
 
 namespace covol {
+namespace {
+
+Task<Status> note_unmap(Task<Result<UnmapFencing>> check, UnmapFencing& unmap) {
+  const Result<UnmapFencing> found = co_await check;
+  if (found.ok()) unmap = *found;
+  co_return status_of(found);
+}
+
+}  // namespace
 
 Task<Result<VolumeEntry>> VolumeCreator::create(NewVolume request) {
   if (Status named = check_name("volume", request.name); !named.ok()) co_return named.error();
@@ -18,9 +28,9 @@ Task<Result<VolumeEntry>> VolumeCreator::create(NewVolume request) {
 
   const VolumeEntry claim{random_uuid(), request.name, *lun_id, self_, {}};
   under_way_.insert(claim.id);
-  const Status formatted = co_await claim_and_format(claim, request.force);
+  const Result<UnmapFencing> formatted = co_await claim_and_format(claim, request.force);
   under_way_.erase(claim.id);
-  if (formatted.ok()) formatted_.insert(claim.id);
+  if (formatted.ok()) formatted_.emplace(claim.id, *formatted);
 
   const Status settled = co_await settle_claims();
   if (!formatted.ok()) co_return formatted.error();
@@ -33,24 +43,28 @@ Task<Result<VolumeEntry>> VolumeCreator::create(NewVolume request) {
   co_return registrar_.current().volume_named(claim.name);
 }
 
-Task<Status> VolumeCreator::claim_and_format(VolumeEntry claim, bool force) {
+Task<Result<UnmapFencing>> VolumeCreator::claim_and_format(VolumeEntry claim, bool force) {
   Registrar::Edit edit = [&](Registry& registry) {
     settle_claims_in(registry);
     return claim_volume(registry, claim);
   };
-  Status claimed = co_await registrar_.change(std::move(edit));
-  if (!claimed.ok()) co_return claimed;
+  const Status claimed = co_await registrar_.change(std::move(edit));
+  if (!claimed.ok()) co_return claimed.error();
 
   EventLoop& loop = host_.cluster_thread.loop();
   const Uuid cluster = registrar_.current().cluster;
   const std::unique_ptr<PathSource> paths =
       host_.luns.paths_to(loop, claim.lun_id, reservation_key(cluster, self_));
   FormatRequest request{cluster, claim.id, claim.name, claim.lun_id, self_, force};
+  UnmapFencing unmap = UnmapFencing::kUnknown;
   request.check_array = [&] {
-    return check_fencing(loop, path_maker(loop, host_.luns, claim.lun_id), claim.lun_id,
-                         reservation_key(cluster, self_));
+    return note_unmap(check_fencing(loop, path_maker(loop, host_.luns, claim.lun_id), claim.lun_id,
+                                    reservation_key(cluster, self_)),
+                      unmap);
   };
-  co_return co_await format_lun(loop, *paths, request);
+  const Status formatted = co_await format_lun(loop, *paths, request);
+  if (!formatted.ok()) co_return formatted.error();
+  co_return unmap;
 }
 
 Task<Status> VolumeCreator::settle_claims() {
@@ -68,7 +82,10 @@ bool VolumeCreator::is_left_over(const VolumeEntry& volume) const {
 }
 
 void VolumeCreator::settle_claims_in(Registry& registry) const {
-  for (const Uuid& id : formatted_) complete_volume(registry, id);
+  for (const auto& [id, unmap] : formatted_) {
+    set_unmap_fencing(registry, id, unmap);
+    complete_volume(registry, id);
+  }
   std::erase_if(registry.volumes,
                 [this](const VolumeEntry& volume) { return is_left_over(volume); });
 }

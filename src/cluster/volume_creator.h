@@ -4,11 +4,13 @@
 // cluster's loop.
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 
 #include "cluster/host.h"
 #include "cluster/registrar.h"
+#include "tools/unmap_fencing.h"
 
 namespace covol {
 
@@ -29,7 +31,7 @@ class VolumeCreator {
   Task<Status> settle_claims();
 
  private:
-  Task<Status> claim_and_format(VolumeEntry claim, bool force);
+  Task<Result<UnmapFencing>> claim_and_format(VolumeEntry claim, bool force);
   [[nodiscard]] bool is_left_over(const VolumeEntry& volume) const;
   void settle_claims_in(Registry& registry) const;
 
@@ -37,7 +39,7 @@ class VolumeCreator {
   const NodeId self_;
   Registrar& registrar_;
   std::set<Uuid> under_way_;
-  std::set<Uuid> formatted_;
+  std::map<Uuid, UnmapFencing> formatted_;
 };
 
 }  // namespace covol

@@ -200,15 +200,28 @@ Task<> check_absent_key(Trial& trial) {
   }
 }
 
-Task<> measure_traits(Trial& trial, Validation& validation) {
-  validation.volatile_cache = co_await trial.cache_may_be_volatile(kHolder);
+Task<UnmapFencing> measure_unmap(Trial& trial) {
   co_await trial.enrol(kHolder);
   const bool reserved = co_await trial.reserve(kHolder);
-  if (!reserved) co_return;
-  const std::optional<bool> unmapped = co_await trial.unmap(kVictim);
-  if (!trial.ok()) co_return;
-  validation.unmap = UnmapFencing::kUnsupported;
-  if (unmapped) validation.unmap = *unmapped ? UnmapFencing::kNotFenced : UnmapFencing::kFenced;
+  if (!reserved) co_return UnmapFencing::kUnknown;
+  // On a blank LUN, an UNMAP would leave no trace.
+  const bool marked = co_await trial.scribble(kHolder, 0);
+  const Bytes before = co_await trial.read_scratch();
+  const std::optional<bool> by_outsider = co_await trial.unmap(kVictim);
+  const Bytes after = co_await trial.read_scratch();
+  if (!trial.ok() || !marked) co_return UnmapFencing::kUnknown;
+  if (!by_outsider) co_return UnmapFencing::kUnsupported;
+  if (*by_outsider || after != before) co_return UnmapFencing::kNotFenced;
+
+  // An array may look at the reservation before it looks at the command.
+  const std::optional<bool> by_holder = co_await trial.unmap(kHolder);
+  if (!trial.ok()) co_return UnmapFencing::kUnknown;
+  co_return by_holder.value_or(false) ? UnmapFencing::kFenced : UnmapFencing::kUnsupported;
+}
+
+Task<> measure_traits(Trial& trial, Validation& validation) {
+  validation.volatile_cache = co_await trial.cache_may_be_volatile(kHolder);
+  validation.unmap = co_await measure_unmap(trial);
 }
 
 }  // namespace covol

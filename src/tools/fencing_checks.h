@@ -25,6 +25,9 @@ Task<> check_reserving(Trial& trial);
 // Touches nothing of anybody else's, so it is safe on a LUN that is in use.
 Task<> check_absent_key(Trial& trial);
 
+// kFenced only if the holder's UNMAP works, and that of a host without a key is refused and changes
+// nothing.
+Task<UnmapFencing> measure_unmap(Trial& trial);
 // Fills in `unmap` and `volatile_cache`.
 Task<> measure_traits(Trial& trial, Validation& validation);
 

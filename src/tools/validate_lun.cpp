@@ -190,7 +190,20 @@ Error does_not_fence(const std::string& cause) {
                       cause)};
 }
 
-Task<Status> run_quick_checks(const Casting& casting, std::string lun_id) {
+// A volume can do without UNMAP, so an array that hangs up on one is not refused for that.
+Task<Result<UnmapFencing>> try_unmap(Trial& trial, std::string lun_id) {
+  const Status present = co_await trial.log_in();
+  if (!present.ok()) co_return present.error();
+  const UnmapFencing found = co_await measure_unmap(trial);
+  const Result<Status> outcome = co_await conclude(trial);
+  if (!outcome.ok() && !outcome.is(Errc::kUnreachable)) co_return outcome.error();
+  if (const Status tried = outcome.ok() ? *outcome : outcome.error(); !tried.ok()) {
+    log::warning("LUN {}: UNMAP could not be tried: {}", lun_id, tried.error().message);
+  }
+  co_return found;
+}
+
+Task<Result<UnmapFencing>> run_quick_checks(const Casting& casting, std::string lun_id) {
   for (const FencingCheck& check : fencing_checks()) {
     if (!check.quick) continue;
     const Result<CheckReport> report = co_await run_check(casting, check);
@@ -200,7 +213,8 @@ Task<Status> run_quick_checks(const Casting& casting, std::string lun_id) {
   if (casting.one_host) {
     log::warning("LUN {}: fencing could be checked only in part. {}", lun_id, advice_on_names());
   }
-  co_return Status{};
+  Result<UnmapFencing> unmap = co_await try_unmap(*casting.trial, lun_id);
+  co_return unmap;
 }
 
 }  // namespace
@@ -236,8 +250,8 @@ Task<Result<Validation>> validate_lun(Loop& loop, MakePaths make_paths, std::str
   co_return validation;
 }
 
-Task<Status> check_fencing(Loop& loop, MakePaths make_paths, std::string lun_id,
-                           ReservationKey own) {
+Task<Result<UnmapFencing>> check_fencing(Loop& loop, MakePaths make_paths, std::string lun_id,
+                                         ReservationKey own) {
   const std::unique_ptr<PathSource> source = make_paths(kOnlyProbing, "");
   const Result<std::unique_ptr<LunProbe>> probe = co_await LunProbe::open(loop, *source, lun_id);
   if (!probe.ok()) co_return probe.error();
@@ -245,20 +259,21 @@ Task<Status> check_fencing(Loop& loop, MakePaths make_paths, std::string lun_id,
   if (!keys.ok()) co_return keys.error();
   // Only an earlier attempt, which got past this check, leaves that key. And on LIO, removing a key
   // would take the right to write from the node's other registrations.
-  if (std::ranges::count(*keys, own) > 0) co_return Status{};
+  if (std::ranges::count(*keys, own) > 0) co_return UnmapFencing::kUnknown;
   const Result<std::vector<std::size_t>> paths = co_await serving_paths(loop, *source, true);
   if (!paths.ok()) co_return paths.error();
 
   if (keys->empty()) {
     const Result<Casting> casting = co_await cast(loop, make_paths, (*probe)->info(), *paths);
     if (!casting.ok()) co_return casting.error();
-    Status passed = co_await run_quick_checks(*casting, lun_id);
+    Result<UnmapFencing> passed = co_await run_quick_checks(*casting, lun_id);
     co_return passed;
   }
   Trial trial(loop, make_paths, (*probe)->info(), *paths, false);
   const Result<Status> outcome = co_await play(trial, check_absent_key);
   if (!outcome.ok()) co_return outcome.error();
-  co_return outcome->ok() ? Status{} : does_not_fence(outcome->error().message);
+  if (!outcome->ok()) co_return does_not_fence(outcome->error().message);
+  co_return UnmapFencing::kUnknown;
 }
 
 }  // namespace covol

@@ -7,6 +7,7 @@
 
 #include "lun/lun_info.h"
 #include "tools/trial_keys.h"
+#include "tools/unmap_fencing.h"
 
 namespace covol {
 
@@ -17,9 +18,6 @@ struct CheckReport {
   CheckResult result = CheckResult::kSkipped;
   std::string detail;  // What was proved, what went wrong, or why it was not tried.
 };
-
-// What becomes of an UNMAP from a host that is fenced.
-enum class UnmapFencing : std::uint8_t { kUnknown, kUnsupported, kFenced, kNotFenced };
 
 struct Validation {
   LunInfo lun;
@@ -42,8 +40,8 @@ Task<Result<Validation>> validate_lun(Loop& loop, MakePaths make_paths, std::str
 
 // The quick part, on one path, for a LUN that is about to be formatted by the node with the key
 // `own`. kRefused if the array fails. It keeps the LUN's contents. Where others are registered, it
-// neither reserves nor writes, and so proves less.
-Task<Status> check_fencing(Loop& loop, MakePaths make_paths, std::string lun_id,
-                           ReservationKey own);
+// neither reserves nor writes, and so proves less, and nothing about UNMAP.
+Task<Result<UnmapFencing>> check_fencing(Loop& loop, MakePaths make_paths, std::string lun_id,
+                                         ReservationKey own);
 
 }  // namespace covol

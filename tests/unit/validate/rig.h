@@ -18,6 +18,7 @@ struct ArrayFaults {
   bool hasty_reset = false;        // LUN RESET waits for nothing.
   bool one_writer_a_name = false;  // As LIO: others with the holder's name count as unregistered.
   bool admits_other_names = true;
+  bool drops_at_unmap = false;
   std::uint64_t drop_at_command = 0;  // That command's session is lost once it has taken effect.
 };
 
@@ -75,7 +76,8 @@ class ToolRig {
           (preempts || command.cdb[0] == raw(scsi::Opcode::kWrite16))) {
         co_return kConflictReply;
       }
-      const bool drop = ++rig_.commands == rig_.faults.drop_at_command;
+      const bool drop = ++rig_.commands == rig_.faults.drop_at_command ||
+                        (rig_.faults.drops_at_unmap && command.cdb[0] == raw(scsi::Opcode::kUnmap));
       const auto before = rig_.target.reservation();
       Result<ScsiReply> reply = co_await inner_->execute(command);
       if (reserve_out && before != rig_.target.reservation()) {

@@ -4,6 +4,7 @@
 #include "rig.h"
 #include "support/target/lun_helpers.h"
 #include "tools/clear_reservation.h"
+#include "tools/trial.h"
 #include "tools/validate_lun.h"
 
 namespace covol::test {
@@ -20,7 +21,7 @@ Result<Validation> validate(ToolRig& rig) {
   return rig.loop.run(validate_lun(rig.loop, rig.paths(), rig.target.info().id));
 }
 
-Status check_quickly(ToolRig& rig) {
+Result<UnmapFencing> check_quickly(ToolRig& rig) {
   return rig.loop.run(check_fencing(rig.loop, rig.paths(), rig.target.info().id, kOwnKey));
 }
 
@@ -167,11 +168,49 @@ TEST_CASE("the quick part keeps a LUN's data") {
   CHECK((rig.head() == data && rig.is_free()));
 }
 
+TEST_CASE("UNMAP counts as fenced only if it works for the holder and for nobody else") {
+  struct Behaviour {
+    ScsiReply to_outsider;
+    bool outsider_wipes;
+    ScsiReply to_holder;
+    UnmapFencing verdict;
+  };
+  const Behaviour array =
+      GENERATE(Behaviour{kConflictReply, false, kGoodReply, UnmapFencing::kFenced},
+               Behaviour{kGoodReply, true, kGoodReply, UnmapFencing::kNotFenced},
+               Behaviour{kConflictReply, true, kGoodReply, UnmapFencing::kNotFenced},
+               Behaviour{kBadOpcodeReply, false, kBadOpcodeReply, UnmapFencing::kUnsupported},
+               Behaviour{kConflictReply, false, kBadOpcodeReply, UnmapFencing::kUnsupported});
+  ToolRig rig;
+  const Bytes data = GENERATE(true, false) ? pattern(2 * kMiB, 1) : Bytes(2 * kMiB);
+  rig.target.poke(DiskOffset{0}, data);
+  int unmaps = 0;
+  rig.target.intercept([&](const ScsiCommand& command) -> std::optional<ScsiReply> {
+    if (command.cdb[0] != raw(scsi::Opcode::kUnmap)) return std::nullopt;
+    const bool outsider = ++unmaps == 1;
+    if (outsider ? array.outsider_wipes : array.to_holder.status == scsi::kStatusGood) {
+      rig.target.poke(kScratchOffset, Bytes(kBlockBytes));
+    }
+    return outsider ? array.to_outsider : array.to_holder;
+  });
+  CHECK(value_of(check_quickly(rig)) == array.verdict);
+  CHECK((rig.head() == data && rig.is_free()));
+}
+
+TEST_CASE("a session that is lost over UNMAP proves nothing, and does not refuse the array") {
+  ToolRig rig;
+  rig.faults.drops_at_unmap = true;
+  CHECK(value_of(check_quickly(rig)) == UnmapFencing::kUnknown);
+  CHECK(is_untouched(rig));
+}
+
 TEST_CASE("the quick part disturbs nobody who uses the LUN") {
   ToolRig rig;
   rig.faults.hides_conflicts = GENERATE(false, true);
   ScsiPath& user = rig.register_stranger(kForeignKey, true);
-  CHECK(check_quickly(rig).ok() == !rig.faults.hides_conflicts);
+  const Result<UnmapFencing> checked = check_quickly(rig);
+  CHECK(checked.ok() == !rig.faults.hides_conflicts);
+  CHECK((!checked.ok() || *checked == UnmapFencing::kUnknown));
   CHECK(rig.target.keys() == std::vector{kForeignKey});
   CHECK(rig.target.reservation().has_value());
   CHECK(rig.target.counters().writes + rig.target.counters().resets == 0);
