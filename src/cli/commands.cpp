@@ -130,8 +130,20 @@ class Runner {
         return move_volume();
       case Command::kVolumeRedirect:
         return redirect_volume();
+      case Command::kVolumeSettings:
+        return volume_settings();
+      case Command::kVolumeSet:
+        return set_volume();
       case Command::kFileMap:
         return map_file();
+      case Command::kFileHolders:
+        return file_holders();
+      case Command::kExportAdd:
+        return add_export();
+      case Command::kExportList:
+        return ask<pb::ListExportsResponse>("ListExports", pb::ListExportsRequest());
+      case Command::kExportRemove:
+        return remove_export();
     }
     return Error{Errc::kUnsupported, "unknown command"};
   }
@@ -248,9 +260,23 @@ class Runner {
     return ask<pb::RedirectVolumeResponse>("RedirectVolume", request);
   }
 
+  Result<std::string> volume_settings() {
+    pb::ListVolumeSettingsRequest request;
+    request.set_volume(invocation_.operand);
+    return ask<pb::ListVolumeSettingsResponse>("ListVolumeSettings", request);
+  }
+
+  Result<std::string> set_volume() {
+    pb::SetVolumeSettingRequest request;
+    request.set_volume(invocation_.operand);
+    request.set_key(invocation_.key);
+    request.set_value(printable(invocation_.value));
+    return ask<pb::SetVolumeSettingResponse>("SetVolumeSetting", request);
+  }
+
   Result<std::string> map_file() {
     pb::MapFileRequest request;
-    request.set_path(invocation_.operand);
+    request.set_path(invocation_.path);
     pb::MapFileResponse whole;
     do {
       pb::MapFileResponse part;
@@ -263,6 +289,28 @@ class Runner {
     return show(whole);
   }
 
+  Result<std::string> file_holders() {
+    pb::ListFileHoldersRequest request;
+    request.set_path(invocation_.path);
+    return ask<pb::ListFileHoldersResponse>("ListFileHolders", request);
+  }
+
+  Result<std::string> add_export() {
+    pb::AddExportRequest request;
+    request.set_name(invocation_.operand);
+    request.set_path(invocation_.path);
+    request.set_read_only(invocation_.read_only);
+    request.set_incoming(invocation_.incoming);
+    return ask<pb::AddExportResponse>("AddExport", request);
+  }
+
+  Result<std::string> remove_export() {
+    pb::RemoveExportRequest request;
+    request.set_name(invocation_.operand);
+    request.set_force(invocation_.force);
+    return ask<pb::RemoveExportResponse>("RemoveExport", request);
+  }
+
   const Invocation& invocation_;
   rpc::AdminClient& client_;
   Status verdict_;
@@ -272,8 +320,9 @@ class Runner {
 
 Result<Output> run(const Invocation& invocation) {
   if (invocation.command == Command::kPrint) return output_of(invocation.text);
-  if (invocation.command != Command::kFileMap && invocation.command != Command::kClusterJoin) {
-    for (const std::string& word : {invocation.operand, invocation.lun, invocation.node}) {
+  if (invocation.command != Command::kClusterJoin) {
+    for (const std::string& word :
+         {invocation.operand, invocation.key, invocation.lun, invocation.node}) {
       if (Status valid = check_is_text(word); !valid.ok()) return valid.error();
     }
   }

@@ -37,9 +37,8 @@ class Parser {
              "List the nodes, and which of them are up");
     add_lun_verbs(add_noun("lun", "The disks that this node reaches"));
     add_volume_verbs(add_noun("volume", "The shared file systems"));
-    add_operand(add_verb(add_noun("file", "The files on the volumes"), "map", Command::kFileMap,
-                         "Show where a file's data is on its LUN"),
-                "FILE", "VOLUME/PATH, such as Volume1/vm/disk.img");
+    add_file_verbs(add_noun("file", "The files on the volumes"));
+    add_export_verbs(add_noun("export", "The files that this node serves as disks, over NBD"));
   }
 
   Result<Invocation> parse(std::vector<std::string> words) {
@@ -152,6 +151,32 @@ class Parser {
                                   "Send every node's file reads and writes through the owner");
     add_operand(redirect, "NAME", "The volume's name");
     add_value(redirect, "STATE", "on or off").check(CLI::IsMember({"on", "off"}).description(""));
+    add_operand(add_verb(noun, "settings", Command::kVolumeSettings, "Show a volume's settings"),
+                "NAME", "The volume's name");
+    CLI::App& set = add_verb(noun, "set", Command::kVolumeSet, "Change one on every node");
+    add_operand(set, "NAME", "The volume's name");
+    set.add_option("KEY", result_.key, "From 'covol volume settings'")->type_name("")->required();
+    add_value(set, "VALUE", "The new value");
+  }
+
+  void add_file_verbs(CLI::App& noun) {
+    add_path(add_verb(noun, "map", Command::kFileMap, "Show where a file's data is on its LUN"));
+    add_path(add_verb(noun, "holders", Command::kFileHolders,
+                      "Show the nodes that have a file open, and its locks"));
+  }
+
+  void add_export_verbs(CLI::App& noun) {
+    CLI::App& add = add_verb(noun, "add", Command::kExportAdd, "Serve a file from this node");
+    add_operand(add, "NAME", "What NBD clients ask for");
+    add_path(add);
+    CLI::Option* read_only = add.add_flag("--read-only", result_.read_only, "Refuse writes");
+    add.add_flag("--incoming", result_.incoming,
+                 "For a migration to this node: overlap with the file's present user")
+        ->excludes(read_only);
+    add_verb(noun, "list", Command::kExportList, "List this node's exports and their clients");
+    CLI::App& remove = add_verb(noun, "remove", Command::kExportRemove, "Stop serving a file");
+    add_operand(remove, "NAME", "The export's name");
+    remove.add_flag("--force", result_.force, "Disconnect its clients");
   }
 
   CLI::App& add_noun(const std::string& name, const std::string& description) {
@@ -171,6 +196,12 @@ class Parser {
 
   CLI::Option& add_value(CLI::App& verb, const std::string& name, const std::string& meaning) {
     return *verb.add_option(name, result_.value, meaning)->type_name("")->required();
+  }
+
+  void add_path(CLI::App& verb) {
+    verb.add_option("FILE", result_.path, "VOLUME/PATH, such as Volume1/vm/disk.img")
+        ->type_name("")
+        ->required();
   }
 
   void add_expiry(CLI::App& verb, const std::string& by_default) {

@@ -30,7 +30,13 @@ enum class Command : std::uint8_t {
   kVolumeState,
   kVolumeMove,
   kVolumeRedirect,
+  kVolumeSettings,
+  kVolumeSet,
   kFileMap,
+  kFileHolders,
+  kExportAdd,
+  kExportList,
+  kExportRemove,
 };
 
 struct Invocation {
@@ -42,8 +48,10 @@ struct Invocation {
   std::string credentials_file;
   bool json = false;
 
-  std::string operand;  // The name, token, LUN or path after the verb.
-  std::string value;    // The word after that.
+  std::string operand;  // The name, token, LUN or key after the verb.
+  std::string key;      // Of a volume's setting.
+  std::string value;    // The last word.
+  std::string path;     // VOLUME/PATH, which may be any bytes.
   std::string lun;
   std::string node;
   std::string output_file;
@@ -52,6 +60,8 @@ struct Invocation {
   std::uint32_t limit = 0;  // Zero leaves it to the daemon.
   bool force = false;
   bool dry_run = false;
+  bool read_only = false;
+  bool incoming = false;
 };
 
 // `words` are without the program's name. An error is wrong usage.

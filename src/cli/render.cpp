@@ -125,6 +125,61 @@ std::string_view name_of(pb::UnmapFencing unmap) {
   return unmap == pb::UNMAP_FENCING_UNSUPPORTED ? "not supported" : "not tried";
 }
 
+std::string settings_table(const Repeated<pb::Setting>& settings) {
+  Table table({"KEY", "VALUE", "DEFAULT", "MEANING"});
+  for (const pb::Setting& setting : settings) {
+    table.add({setting.key(), setting.value(), setting.default_value(), setting.meaning()});
+  }
+  return table.render();
+}
+
+// Empty while no node has a cache.
+std::string cache_table(const Repeated<pb::VolumeState>& states) {
+  const auto has_cache = [](const pb::VolumeState& it) { return it.cache().size_bytes() != 0; };
+  if (std::ranges::none_of(states, has_cache)) return "";
+  Table table({"VOLUME", "NODE", "CACHE SIZE", "USED", "HITS", "MISSES", "HIT RATE"});
+  for (const pb::VolumeState& state : states) {
+    if (!has_cache(state)) continue;
+    const pb::ReadCache& cache = state.cache();
+    const bool counted = cache.hits() != 0 || cache.misses() != 0;
+    table.add({state.volume(), state.node(), format_size(cache.size_bytes()),
+               format_size(cache.used_bytes()), std::to_string(cache.hits()),
+               std::to_string(cache.misses()),
+               counted ? fmt::format("{:.1f}%", 100 * cache.hit_rate()) : ""});
+  }
+  return "\n" + table.render();
+}
+
+std::string opener_table(const Repeated<pb::FileOpener>& openers) {
+  if (openers.empty()) return "No node has the file open.\n";
+  Table table({"OPEN ON", "ACCESS"});
+  for (const pb::FileOpener& opener : openers) {
+    const std::string access = opener.may_write() ? "write" : "read";
+    table.add({opener.node(), opener.shares_writes() ? "shared write" : access});
+  }
+  return table.render();
+}
+
+// "100", "100-101" or "0-end".
+std::string range_of(const pb::FileLock& lock) {
+  const std::uint64_t first = lock.offset_bytes();
+  if (lock.length_bytes() == 0) return fmt::format("{}-end", first);
+  if (lock.length_bytes() == 1) return std::to_string(first);
+  return fmt::format("{}-{}", first, first + lock.length_bytes() - 1);
+}
+
+std::string lock_table(const Repeated<pb::FileLock>& locks) {
+  if (locks.empty()) return "It has no locks.\n";
+  Table table({"LOCKED ON", "PID", "PROCESS", "FAMILY", "TYPE", "BYTES", "TO QEMU"});
+  for (const pb::FileLock& lock : locks) {
+    table.add({lock.node(), std::to_string(lock.process_id()), lock.process_name(),
+               word_for(pb::LockFamily_Name(lock.family()), "LOCK_FAMILY_"),
+               word_for(pb::LockType_Name(lock.type()), "LOCK_TYPE_"), range_of(lock),
+               lock.qemu_meaning()});
+  }
+  return table.render();
+}
+
 }  // namespace
 
 Result<std::string> to_json(const google::protobuf::Message& reply) {
@@ -207,11 +262,7 @@ std::string render(const pb::IssueCredentialsResponse& reply) {
 }
 
 std::string render(const pb::ListSettingsResponse& reply) {
-  Table table({"KEY", "VALUE", "DEFAULT", "MEANING"});
-  for (const pb::Setting& setting : reply.settings()) {
-    table.add({setting.key(), setting.value(), setting.default_value(), setting.meaning()});
-  }
-  return table.render();
+  return settings_table(reply.settings());
 }
 
 std::string render(const pb::SetSettingResponse& reply) {
@@ -285,7 +336,7 @@ std::string render(const pb::GetVolumeStatesResponse& reply) {
                state.read_latency_us() == 0 ? "" : fmt::format("{} µs", state.read_latency_us()),
                joined(state.reasons(), "; ")});
   }
-  return table.render();
+  return table.render() + cache_table(reply.states());
 }
 
 std::string render(const pb::MoveVolumeResponse& reply) {
@@ -308,6 +359,19 @@ std::string render(const pb::RedirectVolumeResponse& reply) {
   return text;
 }
 
+std::string render(const pb::ListVolumeSettingsResponse& reply) {
+  const bool safe = reply.unmap_fencing() == pb::UNMAP_FENCING_FENCED;
+  return fmt::format("{}\nUNMAP, when the volume was created: {}{}.\n",
+                     settings_table(reply.settings()), name_of(reply.unmap_fencing()),
+                     safe ? "" : ", so unmap stays off");
+}
+
+std::string render(const pb::SetVolumeSettingResponse& reply) {
+  const pb::Setting& setting = reply.setting();
+  return printable(fmt::format("{} of {} is {}.", setting.key(), reply.volume(), setting.value())) +
+         "\n";
+}
+
 std::string render(const pb::MapFileResponse& reply) {
   Table table({"FILE OFFSET", "LUN OFFSET", "LENGTH"});
   for (const pb::FileExtent& extent : reply.extents()) {
@@ -318,6 +382,35 @@ std::string render(const pb::MapFileResponse& reply) {
   return fmt::format("{} bytes in {} extent{} on LUN {}\n{}", reply.size_bytes(), count,
                      count == 1 ? "" : "s", printable(reply.lun()),
                      count == 0 ? "" : "\n" + table.render());
+}
+
+std::string render(const pb::ListFileHoldersResponse& reply) {
+  return opener_table(reply.openers()) + "\n" + lock_table(reply.locks()) +
+         (reply.truncated() ? "\nThere may be more locks than these.\n" : "");
+}
+
+std::string render(const pb::AddExportResponse& reply) {
+  const pb::Export& added = reply.export_();
+  return printable(fmt::format("{} serves {} at {}", added.node(), added.path(), added.uri())) +
+         "\n";
+}
+
+std::string render(const pb::ListExportsResponse& reply) {
+  if (reply.exports().empty()) {
+    return "This node has no exports. Add one with 'covol export add NAME VOLUME/PATH'.\n";
+  }
+  Table table({"EXPORT", "FILE", "ACCESS", "SIZE", "STATE", "CLIENTS", "PROBLEM"});
+  for (const pb::Export& entry : reply.exports()) {
+    table.add({entry.name(), entry.path(), entry.read_only() ? "read-only" : "read-write",
+               format_size(entry.size_bytes()),
+               word_for(pb::ExportState_Name(entry.state()), "EXPORT_STATE_"),
+               std::to_string(entry.clients()), entry.problem()});
+  }
+  return table.render();
+}
+
+std::string render(const pb::RemoveExportResponse& reply) {
+  return fmt::format("Removed export {}.\n", printable(reply.name()));
 }
 
 }  // namespace covol::cli

@@ -34,6 +34,12 @@ std::string render(const pb::ListVolumesResponse& reply);
 std::string render(const pb::GetVolumeStatesResponse& reply);
 std::string render(const pb::MoveVolumeResponse& reply);
 std::string render(const pb::RedirectVolumeResponse& reply);
+std::string render(const pb::ListVolumeSettingsResponse& reply);
+std::string render(const pb::SetVolumeSettingResponse& reply);
 std::string render(const pb::MapFileResponse& reply);
+std::string render(const pb::ListFileHoldersResponse& reply);
+std::string render(const pb::AddExportResponse& reply);
+std::string render(const pb::ListExportsResponse& reply);
+std::string render(const pb::RemoveExportResponse& reply);
 
 }  // namespace covol::cli

@@ -1,6 +1,7 @@
 #include "cluster/cluster.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/log.h"
 #include "membership/heartbeat.h"
@@ -161,7 +162,14 @@ Status Cluster::become_member(const NodeState& state, const Listening& listening
   const Result<Credentials> credentials =
       issue_node_credentials(state.membership.authority, state.membership.identity);
   if (!credentials.ok()) return credentials.error();
-  auto member = std::make_unique<ClusterMember>(host_, folder_, state, listening.problems);
+  const Result<std::vector<ExportRecord>> exports = folder_.load_exports();
+  if (!exports.ok()) return exports.error();
+  std::vector<std::string> problems = listening.problems;
+  if (host_.exporter != nullptr) {
+    if (Status open = host_.exporter->trust(state.membership.authority); !open.ok()) return open;
+    std::ranges::copy(host_.exporter->problems(), std::back_inserter(problems));
+  }
+  auto member = std::make_unique<ClusterMember>(host_, folder_, state, *exports, problems);
   Status opened = host_.network.open(*credentials, listening.addresses, *member);
   if (!opened.ok()) return opened;
   member_ = std::move(member);

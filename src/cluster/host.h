@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/client.h"
+#include "cluster/exporter.h"
 #include "cluster/network.h"
 #include "lun/lun_info.h"
 #include "lun/path.h"
@@ -72,7 +73,8 @@ struct Host {
   std::vector<LoopThread*> volume_threads;
   Network& network;
   LunFinder& luns;
-  Mounter* mounter = nullptr;  // None in a daemon that was built without FUSE.
+  Mounter* mounter = nullptr;    // None in a daemon that was built without FUSE.
+  Exporter* exporter = nullptr;  // Without one, exports are refused.
 };
 
 }  // namespace covol

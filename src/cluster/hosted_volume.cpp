@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/log.h"
+#include "platform/memory.h"
 
 namespace covol {
 namespace {
@@ -15,6 +16,7 @@ using namespace std::chrono_literals;
 constexpr Duration kReadyPollInterval = 50ms;
 constexpr Duration kMountRetryInterval = 2s;
 constexpr Duration kSpaceLimit = 500ms;
+constexpr Duration kExportsPatience = 4s;
 // Calls cannot be cancelled, so those whose callers have given up must not pile up for ever.
 constexpr std::size_t kMaxWaitingCalls = 256;
 
@@ -32,12 +34,14 @@ HostedVolume::HostedVolume(const Host& host, LoopThread& thread, VolumeConfig co
       thread_(thread),
       config_(std::move(config)),
       canvasser_(std::move(canvasser)),
+      exports_(thread, host.exporter),
       usable_(thread.loop()),
       stopping_(thread.loop()),
       mounting_(thread.loop()),
       calls_(thread.loop()) {}
 
-Task<> HostedVolume::start() {
+Task<> HostedVolume::start(NodeNames names) {
+  exports_.set_node_names(std::move(names));
   const ReservationKey key = reservation_key(config_.cluster, config_.self);
   paths_ = host_.luns.paths_to(thread_.loop(), config_.lun_id, key);
   volume_ = Volume::start(thread_.loop(), config_, *paths_, *this);
@@ -71,8 +75,10 @@ Task<Status> HostedVolume::stop(Duration patience) {
   stopping_.set();
   co_await mounting_.drain();
   if (mount_) co_await mount_->detach();
+  co_await exports_.stop(kExportsPatience);
   co_await volume_->stop(patience);
   if (mount_) co_await mount_->stop();
+  co_await exports_.drain();
   co_await calls_.drain();
   mount_.reset();
   volume_.reset();
@@ -80,11 +86,19 @@ Task<Status> HostedVolume::stop(Duration patience) {
   co_return Status{};
 }
 
-Task<> HostedVolume::configure(VolumeConfig config) {
+Task<> HostedVolume::configure(VolumeConfig config, NodeNames names) {
   if (stopping_.is_set()) co_return;
+  exports_.set_node_names(std::move(names));
   volume_->set_dead_after(config.dead_after);
   volume_->set_barrier_wait(config.barrier_wait);
   volume_->set_redirection(std::move(config.redirection));
+  volume_->set_unmapping(config.unmaps);
+  const bool shrinks = config.cache_bytes < volume_->state().cache.size_bytes;
+  volume_->set_cache_size(config.cache_bytes);
+  if (!shrinks) co_return;
+  const std::unique_ptr<Worker> worker = thread_.loop().make_worker();
+  std::function<void()> job = release_free_memory;
+  co_await worker->run(std::move(job));
 }
 
 Task<Status> HostedVolume::move_to(NodeId successor) {
@@ -93,6 +107,31 @@ Task<Status> HostedVolume::move_to(NodeId successor) {
   calls_.spawn(deliver(volume_->move_to(successor), moved));
   co_return co_await moved.get();
 }
+
+Task<Result<InodeId>> HostedVolume::open_export(VolumePath path, ExportOrder order) {
+  std::function<Task<Result<InodeId>>(Client&)> call = [&](Client& client) {
+    return exports_.open(client, std::move(path), std::move(order));
+  };
+  co_return co_await use(std::move(call));
+}
+
+Task<> HostedVolume::publish_export(std::string name) {
+  exports_.publish(name);
+  co_return;
+}
+
+Task<> HostedVolume::restore_export(ExportOrder order) {
+  if (!stopping_.is_set()) exports_.restore(volume_->client(), std::move(order));
+  co_return;
+}
+
+Task<Status> HostedVolume::close_export(std::string name, bool force) {
+  const Future<Status> closed(thread_.loop());
+  calls_.spawn(deliver(exports_.close(std::move(name), force), closed));
+  co_return co_await closed.get();
+}
+
+Task<ExportHealths> HostedVolume::export_healths() { co_return exports_.healths(); }
 
 Task<> HostedVolume::accept(NodeId from, Lane lane, IncomingChannel channel) {
   std::unique_ptr<Channel> bound = channel(thread_.loop());
@@ -116,7 +155,8 @@ VolumeReport HostedVolume::state() const {
                       .since = state.since,
                       .coordinator = state.coordinator,
                       .epoch = state.epoch,
-                      .read_latency_us = microseconds_of(state.read_latency)};
+                      .read_latency_us = microseconds_of(state.read_latency),
+                      .cache = state.cache};
   for (const PathState& path : state.paths) {
     report.paths.push_back({path.portal, path.up, path.problem, path.condition});
   }

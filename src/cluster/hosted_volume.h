@@ -1,4 +1,5 @@
-// One volume on this node, with its paths, peers and mount. It lives on one of the volume threads.
+// One volume on this node, with its paths, peers, mount and exports. It lives on one of the volume
+// threads.
 #pragma once
 
 #include <functional>
@@ -7,6 +8,7 @@
 
 #include "cluster/host.h"
 #include "cluster/reports.h"
+#include "cluster/volume_exports.h"
 #include "volume/volume.h"
 
 namespace covol {
@@ -21,14 +23,22 @@ class HostedVolume final : private Peers {
   HostedVolume(const Host& host, LoopThread& thread, VolumeConfig config, Canvasser canvasser);
 
   [[nodiscard]] Inbox& inbox() const { return thread_.inbox(); }
+  [[nodiscard]] Loop& loop() const { return thread_.loop(); }
 
-  Task<> start();
-  // Detaches the mount, stops the volume, then stops the mount.
+  Task<> start(NodeNames names);
+  // Detaches the mount, closes the exports, stops the volume, then stops the mount.
   Task<Status> stop(Duration patience);
 
   // Applies those of the settings that can change while the volume runs.
-  Task<> configure(VolumeConfig config);
+  Task<> configure(VolumeConfig config, NodeNames names);
   Task<Status> move_to(NodeId successor);
+
+  // See VolumeExports.
+  Task<Result<InodeId>> open_export(VolumePath path, ExportOrder order);
+  Task<> publish_export(std::string name);
+  Task<> restore_export(ExportOrder order);
+  Task<Status> close_export(std::string name, bool force);
+  Task<ExportHealths> export_healths();
 
   Task<> accept(NodeId from, Lane lane, IncomingChannel channel);
   Task<Candidacy> candidacy();
@@ -70,6 +80,7 @@ class HostedVolume final : private Peers {
   std::unique_ptr<Volume> volume_;
   std::unique_ptr<Mount> mount_;
   std::string mount_problem_;
+  VolumeExports exports_;
   Event usable_;
   Event stopping_;
   Gate mounting_;

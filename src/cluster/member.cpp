@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "cluster/file_holders.h"
 #include "security/secrets.h"
 
 namespace covol {
@@ -12,7 +13,7 @@ using namespace std::chrono_literals;
 constexpr Duration kLongestInvitation = std::chrono::days(30);
 constexpr Duration kLongestCredentials = std::chrono::days(3653);
 constexpr Duration kFirstMountLimit = 60s;
-constexpr Duration kMapLimit = 15s;
+constexpr Duration kFileLimit = 15s;
 constexpr Duration kNominateLimit = 1s;
 constexpr Duration kReportLimit = 2s;
 // Long enough for the network to have tried again to reach a node that has only just started.
@@ -29,6 +30,7 @@ Status check_lifetime(Duration lifetime, Duration longest) {
 }  // namespace
 
 ClusterMember::ClusterMember(const Host& host, const StateFolder& folder, const NodeState& state,
+                             const std::vector<ExportRecord>& exports,
                              std::vector<std::string> problems)
     : host_(host),
       loop_(host.cluster_thread.loop()),
@@ -42,6 +44,7 @@ ClusterMember::ClusterMember(const Host& host, const StateFolder& folder, const 
       registrar_(loop_, self_, state.registry, folder, host.network, volumes_,
                  [this](const Registry& registry) { follow(registry); }),
       creator_(host, self_, registrar_),
+      exports_(host, folder, registrar_.current(), volumes_, exports),
       timeline_(loop_, self_, registrar_.current(), folder, host.network),
       stopping_(loop_),
       steering_(
@@ -62,6 +65,7 @@ Task<> ClusterMember::stop() {
   stopping_.set();
   tasks_.spawn(registrar_.stop());
   co_await volumes_.stop();
+  co_await exports_.drain();
   co_await timeline_.stop();
   co_await tasks_.drain();
 }
@@ -69,6 +73,7 @@ Task<> ClusterMember::stop() {
 void ClusterMember::follow(const Registry& registry) {
   host_.network.set_nodes(registry.nodes);
   volumes_.follow(registry);
+  exports_.restore();
 }
 
 Task<Status> ClusterMember::publish_profile() {
@@ -193,9 +198,22 @@ Task<Result<FileMap>> ClusterMember::map(std::string path, std::uint64_t offset_
   const std::uint64_t first_block = std::min(offset_bytes, kMaxFileBytes) / kBlockBytes;
   std::function<Task<Result<FileMap>>(Client&)> call =
       [file = *parsed, first_block](Client& client) { return map_file(client, file, first_block); };
-  Result<FileMap> mapped = co_await volumes_.use(volume->id, std::move(call), kMapLimit);
+  Result<FileMap> mapped = co_await volumes_.use(volume->id, std::move(call), kFileLimit);
   if (mapped.ok()) mapped->lun_id = volume->lun_id;
   co_return mapped;
+}
+
+Task<Result<HoldersReport>> ClusterMember::holders(std::string path) {
+  const Result<VolumePath> parsed = parse_volume_path(path);
+  if (!parsed.ok()) co_return parsed.error();
+  const Result<VolumeEntry> volume = registry().volume_named(parsed->volume);
+  if (!volume.ok()) co_return volume.error();
+  std::function<Task<Result<FileHolders>>(Client&)> call = [file = *parsed](Client& client) {
+    return find_holders(client, file);
+  };
+  Result<FileHolders> found = co_await volumes_.use(volume->id, std::move(call), kFileLimit);
+  if (!found.ok()) co_return found.error();
+  co_return HoldersReport{std::move(*found), registry()};
 }
 
 Task<Result<History>> ClusterMember::history(std::string volume, std::string node,
@@ -218,8 +236,19 @@ Task<Result<std::vector<SettingReport>>> ClusterMember::settings() {
   co_return cluster_settings(registry());
 }
 
+Task<Result<VolumeSettings>> ClusterMember::settings_of(std::string volume) {
+  const Result<VolumeEntry> entry = registry().volume_named(volume);
+  if (!entry.ok()) co_return entry.error();
+  co_return volume_settings(*entry);
+}
+
 Task<Result<SettingReport>> ClusterMember::set(std::string key, std::string value) {
   return steering_.set(std::move(key), std::move(value));
+}
+
+Task<Result<SettingReport>> ClusterMember::set_volume(std::string volume, std::string key,
+                                                      std::string value) {
+  return steering_.set_volume(std::move(volume), std::move(key), std::move(value));
 }
 
 Task<Result<Redirection>> ClusterMember::redirect(std::string volume, bool redirected) {
@@ -228,6 +257,19 @@ Task<Result<Redirection>> ClusterMember::redirect(std::string volume, bool redir
 
 Task<Result<Move>> ClusterMember::move(std::string volume, std::string node) {
   return steering_.move(std::move(volume), std::move(node));
+}
+
+Task<Result<ExportReport>> ClusterMember::add_export(NewExport request) {
+  return exports_.add(std::move(request));
+}
+
+Task<Result<std::vector<ExportReport>>> ClusterMember::exports() {
+  std::vector<ExportReport> reports = co_await exports_.list();
+  co_return reports;
+}
+
+Task<Status> ClusterMember::remove_export(std::string name, bool force) {
+  return exports_.remove(std::move(name), force);
 }
 
 Result<NodeId> ClusterMember::node_of(const Uuid& identity) const {

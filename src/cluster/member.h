@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cluster/export_set.h"
 #include "cluster/file_map.h"
 #include "cluster/registrar.h"
 #include "cluster/steering.h"
@@ -27,11 +28,16 @@ struct CreatedVolume {
   Overview overview;
 };
 
+struct HoldersReport {
+  FileHolders holders;
+  Registry registry;  // For the nodes' names.
+};
+
 class ClusterMember final : public PeerHandler {
  public:
   // It reports `problems` for as long as it runs.
   ClusterMember(const Host& host, const StateFolder& folder, const NodeState& state,
-                std::vector<std::string> problems);
+                const std::vector<ExportRecord>& exports, std::vector<std::string> problems);
 
   void start();
   // Stops the volumes, serving their peers meanwhile, and the background work.
@@ -49,13 +55,20 @@ class ClusterMember final : public PeerHandler {
   // Asks every node, and waits briefly at most.
   Task<Result<Overview>> overview();
   Task<Result<FileMap>> map(std::string path, std::uint64_t offset_bytes);
+  Task<Result<HoldersReport>> holders(std::string path);
   // The newest `limit` events. An empty name stands for any.
   Task<Result<History>> history(std::string volume, std::string node, std::size_t limit);
   Task<Result<std::vector<SettingReport>>> settings();
+  Task<Result<VolumeSettings>> settings_of(std::string volume);
   // See Steering.
   Task<Result<SettingReport>> set(std::string key, std::string value);
+  Task<Result<SettingReport>> set_volume(std::string volume, std::string key, std::string value);
   Task<Result<Redirection>> redirect(std::string volume, bool redirected);
   Task<Result<Move>> move(std::string volume, std::string node);
+  // See ExportSet.
+  Task<Result<ExportReport>> add_export(NewExport request);
+  Task<Result<std::vector<ExportReport>>> exports();
+  Task<Status> remove_export(std::string name, bool force);
 
   // For other nodes, which must be in the registry.
 
@@ -83,6 +96,7 @@ class ClusterMember final : public PeerHandler {
   VolumeSet volumes_;
   Registrar registrar_;
   VolumeCreator creator_;
+  ExportSet exports_;
   Timeline timeline_;
   Event stopping_;
   Steering steering_;

@@ -35,6 +35,10 @@ Result<VolumePath> parse_volume_path(std::string_view path) {
                  fmt::format("'{}' {}; give the file as VOLUME/PATH, such as Volume1/vm/disk.img",
                              printable(path), why)};
   };
+  if (path.size() > kMaxVolumePathBytes) {
+    return Error{Errc::kNameTooLong, fmt::format("the path has {} bytes, and may have at most {}",
+                                                 path.size(), kMaxVolumePathBytes)};
+  }
   if (path.starts_with('/')) return refuse("is an absolute path");
   if (path.find('\0') != std::string_view::npos) return refuse("contains a zero byte");
 

@@ -10,6 +10,7 @@
 namespace covol {
 
 inline constexpr std::size_t kMaxEntityNameBytes = 64;
+inline constexpr std::size_t kMaxVolumePathBytes = 4096;
 
 // Passes what is safe as one folder's name, in a table and in a certificate. `kind` is for the
 // message: "volume", "node".

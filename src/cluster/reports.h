@@ -33,10 +33,11 @@ struct VolumeReport {
   std::vector<PathReport> paths;
   std::uint32_t read_latency_us = 0;
   std::optional<SpaceUsage> space;
+  CacheUsage cache;
 
   static auto fields(auto& self) {
     return std::tie(self.volume, self.mode, self.reasons, self.since, self.coordinator, self.epoch,
-                    self.paths, self.read_latency_us, self.space);
+                    self.paths, self.read_latency_us, self.space, self.cache);
   }
 };
 

@@ -12,10 +12,12 @@ constexpr const char* kLockFile = "lock";
 constexpr const char* kMembershipFile = "membership";
 constexpr const char* kRegistryFile = "registry";
 constexpr const char* kEventsFile = "events";
+constexpr const char* kExportsFile = "exports";
 constexpr const char* kJoinSecretFile = "join-secret";
 
 constexpr Seal kMembershipSeal{"COVOLMEM", 1};
 constexpr Seal kEventsSeal{"COVOLEVT", 1};
+constexpr Seal kExportsSeal{"COVOLEXP", 1};
 constexpr std::size_t kMaxStateFileBytes = 16 * kMiB;
 constexpr std::size_t kMaxEventsFileBytes = kMaxNodes * kEventsKeptPerNode * kKiB;
 
@@ -79,10 +81,11 @@ Result<Registry> StateFolder::load_registry(const Membership& membership) const 
 }
 
 Status StateFolder::enter_cluster(const NodeState& state) const {
+  std::error_code ignored;
+  std::filesystem::remove(path_ / kExportsFile, ignored);  // Those of an earlier membership.
   if (Status saved = save_registry(state.registry); !saved.ok()) return saved;
   const Bytes sealed = seal(kMembershipSeal, state.membership);
   Status saved = replace_private_file(path_ / kMembershipFile, text_of(sealed));
-  std::error_code ignored;
   if (saved.ok()) std::filesystem::remove(path_ / kJoinSecretFile, ignored);
   return saved;
 }
@@ -103,6 +106,21 @@ Result<std::vector<ClusterEvent>> StateFolder::load_events() const {
 
 Status StateFolder::save_events(const std::vector<ClusterEvent>& events) const {
   return replace_private_file(path_ / kEventsFile, text_of(seal(kEventsSeal, events)));
+}
+
+Result<std::vector<ExportRecord>> StateFolder::load_exports() const {
+  const std::filesystem::path file = path_ / kExportsFile;
+  const Result<std::string> stored = read_whole_file(file, kMaxStateFileBytes);
+  if (stored.is(Errc::kNotFound)) return std::vector<ExportRecord>();
+  if (!stored.ok()) return stored.error();
+  auto exports = unseal<std::vector<ExportRecord>>(kExportsSeal, bytes_of(*stored));
+  if (exports.ok()) return exports;
+  return unusable(file, exports.error(),
+                  "stop the clients of this node's exports, delete the file, and add them again");
+}
+
+Status StateFolder::save_exports(const std::vector<ExportRecord>& exports) const {
+  return replace_private_file(path_ / kExportsFile, text_of(seal(kExportsSeal, exports)));
 }
 
 Result<Bytes> StateFolder::join_secret() const {

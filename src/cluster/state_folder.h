@@ -5,6 +5,7 @@
 //                cluster: without it, the node has none.
 //   registry     The newest version that this node knows. Any node's copy will do for another.
 //   events       The events that this node knows of. The daemon can do without it.
+//   exports      The files that this node serves as disks, if it ever has.
 //   join-secret  Only between the first attempt to join and its success.
 #pragma once
 
@@ -13,6 +14,7 @@
 #include <string>
 
 #include "cluster/event_log.h"
+#include "cluster/exporter.h"
 #include "cluster/registry.h"
 #include "platform/files.h"
 #include "security/certificates.h"
@@ -27,6 +29,20 @@ struct Membership {
 
   static auto fields(auto& self) {
     return std::tie(self.cluster, self.identity, self.node_name, self.authority);
+  }
+};
+
+struct ExportRecord {
+  std::string name;
+  Uuid volume;
+  InodeId inode{};
+  std::string path;  // Within the volume, when the export was added. Only for people.
+  bool read_only = false;
+  ExportMemo memo{};
+
+  bool operator==(const ExportRecord&) const = default;
+  static auto fields(auto& self) {
+    return std::tie(self.name, self.volume, self.inode, self.path, self.read_only, self.memo);
   }
 };
 
@@ -49,11 +65,13 @@ class StateFolder {
   [[nodiscard]] Result<std::optional<NodeState>> load(const std::string& node_name) const;
   // None if there is no file.
   [[nodiscard]] Result<std::vector<ClusterEvent>> load_events() const;
+  [[nodiscard]] Result<std::vector<ExportRecord>> load_exports() const;
 
   // Each is atomic, and durable on success.
   Status enter_cluster(const NodeState& state) const;
   Status save_registry(const Registry& registry) const;
   Status save_events(const std::vector<ClusterEvent>& events) const;
+  Status save_exports(const std::vector<ExportRecord>& exports) const;
   // The same at every call, until enter_cluster().
   [[nodiscard]] Result<Bytes> join_secret() const;
 

@@ -24,6 +24,10 @@ ClusterEvent request_about(const VolumeEntry& volume, AdminAction action, WallTi
           .reason = kAdministratorAsked};
 }
 
+std::string reason_for(const SettingReport& setting) {
+  return fmt::format("an administrator set {} to {}", setting.key, setting.value);
+}
+
 }  // namespace
 
 Task<Status> Steering::change(Registrar::Edit edit, ClusterEvent event) {
@@ -51,11 +55,28 @@ Task<Result<SettingReport>> Steering::set(std::string key, std::string value) {
   Registry trial = registrar_.current();
   if (Status valid = edit(trial); !valid.ok()) co_return valid.error();
   const SettingReport setting = *cluster_setting(trial, key);
-  ClusterEvent event{.kind = AdminAction::kSet,
-                     .reason = fmt::format("an administrator set {} to {}", key, setting.value)};
+  ClusterEvent event{.kind = AdminAction::kSet, .reason = reason_for(setting)};
   const Status changed = co_await change(std::move(edit), std::move(event));
   if (!changed.ok()) co_return changed.error();
   log::info("{} is {}", key, setting.value);
+  co_return setting;
+}
+
+Task<Result<SettingReport>> Steering::set_volume(std::string volume_name, std::string key,
+                                                 std::string value) {
+  const Result<VolumeEntry> volume = registrar_.current().volume_named(volume_name);
+  if (!volume.ok()) co_return volume.error();
+  Registrar::Edit edit = [&](Registry& next) {
+    return set_volume_setting(next, volume->id, key, value);
+  };
+  Registry trial = registrar_.current();
+  if (Status valid = edit(trial); !valid.ok()) co_return valid.error();
+  const SettingReport setting = *volume_setting(*trial.volume(volume->id), key);
+  ClusterEvent event = request_about(*volume, AdminAction::kSet, loop_.wall_time());
+  event.reason = reason_for(setting);
+  const Status changed = co_await change(std::move(edit), std::move(event));
+  if (!changed.ok()) co_return changed.error();
+  log::info("{}: {} is {}", volume->name, key, setting.value);
   co_return setting;
 }
 

@@ -1,5 +1,5 @@
-// What an administrator changes in a running cluster: its settings, and the owner and the route of
-// a volume. Each change is recorded as an event. Call it only from the cluster's loop.
+// What an administrator changes in a running cluster: its settings, and the settings, owner and
+// route of a volume. Each change is recorded as an event. Call it only from the cluster's loop.
 #pragma once
 
 #include <functional>
@@ -39,6 +39,8 @@ class Steering {
         stopping_(stopping) {}
 
   Task<Result<SettingReport>> set(std::string key, std::string value);
+  Task<Result<SettingReport>> set_volume(std::string volume_name, std::string key,
+                                         std::string value);
   // Waits for the nodes that answer to show the new mode.
   Task<Result<Redirection>> redirect(std::string volume_name, bool redirected);
   // Waits for the nodes that answer to know the new owner.

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "cluster/settings.h"
+#include "platform/memory.h"
 
 namespace covol {
 namespace {
@@ -13,6 +14,8 @@ using namespace std::chrono_literals;
 constexpr const char* kRegistryKey = "registry";
 constexpr Duration kStopPatience = 15s;
 constexpr Duration kReportLimit = 1s;
+// One setting serves hosts of all sizes, and must not get the smallest one's daemon killed.
+constexpr std::uint64_t kMaxCachePercentOfMemory = 80;
 
 // A lost incarnation or coordinator says nothing about whether a write was made.
 Error as_home_error(const Error& error) {
@@ -34,16 +37,19 @@ VolumeSet::VolumeSet(const Host& host, NodeId self, Recorder record)
 
 void VolumeSet::follow(const Registry& registry) {
   nodes_.clear();
-  for (const NodeEntry& node : registry.nodes) nodes_.push_back(node.id);
+  for (const NodeEntry& node : registry.nodes) nodes_.emplace(node.id, node.profile.name);
 
+  const std::uint64_t cache_limit_bytes = physical_memory_bytes() / 100 * kMaxCachePercentOfMemory;
   for (const VolumeEntry& entry : registry.volumes) {
     if (stopping_ || entry.creator) continue;
     VolumeConfig config{registry.cluster, entry.id, entry.name, entry.lun_id, self_};
     config.dead_after = dead_after(registry);
     config.barrier_wait = barrier_wait(registry);
     config.redirection = is_redirected(entry) ? kAdministratorAsked : "";
+    config.cache_bytes = cache_bytes(registry, entry, cache_limit_bytes);
+    config.unmaps = unmaps(entry);
     if (const Result<HostedVolume*> hosted = find(entry.id); hosted.ok()) {
-      (*hosted)->inbox().submit((*hosted)->configure(std::move(config)));
+      (*hosted)->inbox().submit((*hosted)->configure(std::move(config), nodes_));
     } else {
       start(std::move(config));
     }
@@ -61,7 +67,7 @@ void VolumeSet::start(VolumeConfig config) {
   };
   auto hosted = std::make_unique<HostedVolume>(
       host_, thread, std::move(config), [this, id](Duration limit) { return canvass(id, limit); });
-  hosted->inbox().submit(hosted->start());
+  hosted->inbox().submit(hosted->start(nodes_));
   volumes_.emplace(id, std::move(hosted));
 }
 
@@ -112,7 +118,7 @@ Task<Result<Candidacy>> VolumeSet::candidacy(Uuid volume, Duration limit) {
 Task<std::vector<Candidacy>> VolumeSet::canvass(Uuid volume, Duration limit) {
   std::vector<Candidacy> answers;
   Gate questions(loop_);
-  for (const NodeId node : nodes_) {
+  for (const auto& [node, name] : nodes_) {
     questions.spawn(collect(
         node == self_ ? candidacy(volume, limit) : host_.network.nominate(node, volume, limit),
         answers));

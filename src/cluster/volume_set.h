@@ -22,6 +22,8 @@ class VolumeSet final : public HomeRecord {
   // Stops all volumes side by side. Their peers are served meanwhile.
   Task<> stop();
 
+  [[nodiscard]] Result<HostedVolume*> find(const Uuid& volume) const;
+
   // Drops the channel if the volume does not run here.
   Status accept(const Uuid& volume, NodeId from, Lane lane, IncomingChannel channel);
   Task<Result<Candidacy>> candidacy(Uuid volume, Duration limit);
@@ -48,14 +50,13 @@ class VolumeSet final : public HomeRecord {
 
  private:
   void start(VolumeConfig config);
-  [[nodiscard]] Result<HostedVolume*> find(const Uuid& volume) const;
   Task<std::vector<Candidacy>> canvass(Uuid volume, Duration limit);
 
   const Host& host_;
   Loop& loop_;
   const NodeId self_;
   const Recorder record_;
-  std::vector<NodeId> nodes_;
+  NodeNames nodes_;
   std::map<Uuid, std::unique_ptr<HostedVolume>> volumes_;
   bool stopping_ = false;
 };

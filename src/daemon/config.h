@@ -36,6 +36,12 @@ struct Config {
     std::optional<std::uint32_t> group_id;  // Of `group`.
   };
 
+  struct Nbd {
+    std::string socket = "/run/covol/nbd.sock";
+    std::optional<std::uint32_t> group_id;  // Of the setting `group`. None: root only.
+    std::vector<std::string> addresses;
+  };
+
   struct Chap {
     std::string user;
     std::string secret;  // Must never reach a log or a message.
@@ -56,6 +62,7 @@ struct Config {
   Node node;
   Cluster cluster;
   Admin admin;
+  Nbd nbd;
   Iscsi iscsi;
 };
 

@@ -39,11 +39,12 @@ sigset_t take_over_signals() {
 class Daemon {
  public:
   Daemon(const Config& config, StateFolder folder, std::unique_ptr<rpc::AdminSocket> socket,
-         std::unique_ptr<Mounter> mounter)
+         std::unique_ptr<Mounter> mounter, std::unique_ptr<Exporter> exporter)
       : volume_threads_(std::clamp(std::thread::hardware_concurrency(), 1U, kMaxVolumeThreads)),
         network_(rpc::GrpcNetwork::make(cluster_thread_)),
         luns_(make_iscsi_finder(config.iscsi)),
         mounter_(std::move(mounter)),
+        exporter_(std::move(exporter)),
         cluster_(make_host(config), std::move(folder)),
         socket_(std::move(socket)) {
     network_->administer(cluster_);
@@ -76,7 +77,8 @@ class Daemon {
               .cluster_thread = cluster_thread_,
               .network = *network_,
               .luns = *luns_,
-              .mounter = mounter_.get()};
+              .mounter = mounter_.get(),
+              .exporter = exporter_.get()};
     for (LoopThread& thread : volume_threads_) host.volume_threads.push_back(&thread);
     return host;
   }
@@ -86,6 +88,7 @@ class Daemon {
     socket_.reset();
     network_->stop_serving();
     cluster_thread_.join();
+    exporter_.reset();
     for (LoopThread& thread : volume_threads_) thread.join();
     network_.reset();
   }
@@ -95,6 +98,7 @@ class Daemon {
   std::unique_ptr<rpc::GrpcNetwork> network_;
   std::unique_ptr<LunFinder> luns_;
   std::unique_ptr<Mounter> mounter_;
+  std::unique_ptr<Exporter> exporter_;
   Cluster cluster_;
   std::unique_ptr<rpc::AdminSocket> socket_;
 };
@@ -109,8 +113,11 @@ Status run_daemon(const Config& config) {
   if (!socket.ok()) return socket.error();
   Result<std::unique_ptr<Mounter>> mounter = make_mounter(config.node.mount_root);
   if (!mounter.ok()) return mounter.error();
+  Result<std::unique_ptr<Exporter>> exporter = make_nbd_exporter(config);
+  if (!exporter.ok()) return exporter.error();
 
-  Daemon daemon(config, std::move(*folder), std::move(*socket), std::move(*mounter));
+  Daemon daemon(config, std::move(*folder), std::move(*socket), std::move(*mounter),
+                std::move(*exporter));
   Status started = daemon.start(config.admin);
   if (started.ok()) {
     log::info("covold {} is serving {}", program_version(), config.admin.socket);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "cluster/file_holders.h"
 
 namespace covol::rpc {
 namespace {
@@ -89,6 +90,51 @@ pb::EventKind to_proto(AdminAction action) {
   return pb::EVENT_KIND_UNSPECIFIED;
 }
 
+pb::LockFamily to_proto(LockFamily family) {
+  switch (family) {
+    case LockFamily::kRecord:
+      return pb::LOCK_FAMILY_FCNTL;
+    case LockFamily::kWholeFile:
+      return pb::LOCK_FAMILY_FLOCK;
+  }
+  return pb::LOCK_FAMILY_UNSPECIFIED;
+}
+
+pb::LockType to_proto(LockType type) {
+  switch (type) {
+    case LockType::kShared:
+      return pb::LOCK_TYPE_SHARED;
+    case LockType::kExclusive:
+      return pb::LOCK_TYPE_EXCLUSIVE;
+  }
+  return pb::LOCK_TYPE_UNSPECIFIED;
+}
+
+pb::ExportState to_proto(ExportCondition condition) {
+  switch (condition) {
+    case ExportCondition::kServing:
+      return pb::EXPORT_STATE_SERVING;
+    case ExportCondition::kIncoming:
+      return pb::EXPORT_STATE_INCOMING;
+    case ExportCondition::kWaiting:
+      return pb::EXPORT_STATE_WAITING;
+    case ExportCondition::kHandedOver:
+      return pb::EXPORT_STATE_HANDED_OVER;
+    case ExportCondition::kFailed:
+      return pb::EXPORT_STATE_FAILED;
+  }
+  return pb::EXPORT_STATE_UNSPECIFIED;
+}
+
+void fill_cache(pb::ReadCache& out, const CacheUsage& cache) {
+  out.set_size_bytes(cache.size_bytes);
+  out.set_used_bytes(cache.used_bytes);
+  out.set_hits(cache.hits);
+  out.set_misses(cache.misses);
+  const auto hits = static_cast<double>(cache.hits);
+  if (cache.hits != 0) out.set_hit_rate(hits / (hits + static_cast<double>(cache.misses)));
+}
+
 void fill_state(pb::VolumeState& out, const Overview& overview, const VolumeEntry& volume,
                 std::size_t node_index) {
   const Registry& registry = overview.registry;
@@ -101,6 +147,7 @@ void fill_state(pb::VolumeState& out, const Overview& overview, const VolumeEntr
   if (state.since) fill(*out.mutable_since(), *state.since);
   out.set_owner(registry.name_of(state.coordinator));
   out.set_epoch(raw(state.epoch));
+  fill_cache(*out.mutable_cache(), state.cache);
   for (const PathReport& path : state.paths) {
     pb::PathState& entry = *out.add_paths();
     entry.set_portal(printable(path.portal));
@@ -296,6 +343,50 @@ void fill(pb::Setting& out, const SettingReport& setting) {
 
 void fill(pb::ListSettingsResponse& out, const std::vector<SettingReport>& settings) {
   for (const SettingReport& setting : settings) fill(*out.add_settings(), setting);
+}
+
+void fill(pb::ListVolumeSettingsResponse& out, const VolumeSettings& settings) {
+  out.set_volume(settings.volume);
+  for (const SettingReport& setting : settings.settings) fill(*out.add_settings(), setting);
+  out.set_unmap_fencing(to_proto(settings.unmap));
+}
+
+void fill(pb::ListFileHoldersResponse& out, const HoldersReport& report) {
+  for (const Opener& opener : report.holders.openers) {
+    pb::FileOpener& entry = *out.add_openers();
+    entry.set_node(report.registry.name_of(opener.node));
+    entry.set_may_write(opener.may_write);
+    entry.set_shares_writes(opener.shares);
+  }
+  for (const auto& [node, lock] : report.holders.locks) {
+    pb::FileLock& entry = *out.add_locks();
+    entry.set_node(report.registry.name_of(node));
+    entry.set_process_id(lock.process.id);
+    entry.set_process_name(printable(lock.process.name));
+    entry.set_family(to_proto(lock.owner.family));
+    entry.set_type(to_proto(lock.type));
+    entry.set_offset_bytes(lock.bytes.begin);
+    entry.set_length_bytes(lock.bytes.end >= Range::kNoEnd ? 0 : lock.bytes.size());
+    entry.set_qemu_meaning(meaning_to_qemu(lock));
+  }
+  out.set_truncated(report.holders.locks.size() >= FileHolders::kMaxLocks);
+}
+
+void fill(pb::Export& out, const ExportReport& report) {
+  out.set_name(printable(report.name));
+  out.set_node(report.node);
+  out.set_volume(report.volume);
+  out.set_path(printable(report.path));
+  out.set_read_only(report.read_only);
+  out.set_state(to_proto(report.health.condition));
+  out.set_problem(printable(report.health.problem));
+  out.set_size_bytes(report.health.size_bytes);
+  out.set_clients(static_cast<std::uint32_t>(report.health.clients));
+  out.set_uri(report.uri);
+}
+
+void fill(pb::ListExportsResponse& out, const std::vector<ExportReport>& reports) {
+  for (const ExportReport& report : reports) fill(*out.add_exports(), report);
 }
 
 void fill(pb::MoveVolumeResponse& out, const Move& move) {

@@ -3,10 +3,8 @@
 
 #include <optional>
 
-#include "cluster/file_map.h"
 #include "cluster/luns.h"
-#include "cluster/reports.h"
-#include "cluster/steering.h"
+#include "cluster/member.h"
 #include "covol/admin/v1/admin.pb.h"
 
 namespace covol::rpc {
@@ -32,6 +30,10 @@ void fill(admin::v1::MapFileResponse& out, const FileMap& map);
 void fill(admin::v1::ListEventsResponse& out, const History& history);
 void fill(admin::v1::Setting& out, const SettingReport& setting);
 void fill(admin::v1::ListSettingsResponse& out, const std::vector<SettingReport>& settings);
+void fill(admin::v1::ListVolumeSettingsResponse& out, const VolumeSettings& settings);
+void fill(admin::v1::ListFileHoldersResponse& out, const HoldersReport& report);
+void fill(admin::v1::Export& out, const ExportReport& report);
+void fill(admin::v1::ListExportsResponse& out, const std::vector<ExportReport>& reports);
 void fill(admin::v1::MoveVolumeResponse& out, const Move& move);
 void fill(admin::v1::RedirectVolumeResponse& out, const Redirection& redirection);
 

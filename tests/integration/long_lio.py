@@ -23,6 +23,15 @@ def test_lio_passes_validation(lio):
     assert_same(lun.file.read_bytes(), bytes(LUN_BYTES))
 
 
+def test_a_volume_on_lio_unmaps_unless_it_is_told_not_to(lio):
+    node = lio.nodes[1]
+    report = node.query("volume", "settings", "Volume1")
+    assert (report["unmap_fencing"], report["settings"][-1]["value"]) == (
+        "UNMAP_FENCING_FENCED", "on")
+    for value in ("off", "on"):
+        assert node.query("volume", "set", "Volume1", "unmap", value)["setting"]["value"] == value
+
+
 def test_three_nodes_share_files_and_outlive_the_owner(lio):
     assert_shares_files(lio.nodes)
     owner = lio.owner("Volume1")

@@ -37,6 +37,13 @@ def test_tgt_passes_and_its_lun_is_left_as_it_was(lone):
     assert_shares_files([node])
 
 
+def test_a_volume_on_tgt_is_kept_from_unmapping(lone):
+    node = lone.nodes[0]
+    assert node.query("volume", "settings", "Volume1")["unmap_fencing"] == "UNMAP_FENCING_NOT_FENCED"
+    assert mentions(node.covol("volume", "settings", "Volume1").stdout, "gets past the fence")
+    assert mentions(refusal(node, "volume", "set", "Volume1", "unmap", "on"), "fenced host's UNMAP")
+
+
 def test_only_a_spare_lun_is_validated(lone):
     node = lone.nodes[0]
     assert mentions(refusal(node, "lun", "validate", lone.target.luns[0].id), "Volume1", "blank")

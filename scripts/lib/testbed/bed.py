@@ -180,8 +180,9 @@ class Testbed:
         """What the testbed and its daemons make in the folder, apart from LUNs and the record."""
         files = [self.target.log, *self.target.secret_files]
         for node in self.all_nodes:
-            files += [node.config, node.log, node.state_dir, node.folder / "admin.sock",
-                      node.folder / "admin.sock.lock"]
+            files += [node.config, node.log, node.state_dir]
+            files += [node.folder / f"{socket.name}{suffix}" for suffix in ("", ".lock")
+                      for socket in (node.admin_socket, node.nbd_socket)]
         return files
 
     def _delete_files(self) -> None:

@@ -15,6 +15,7 @@ from .service import Service
 from .target import CHAP_USER, INITIATOR_PREFIX, TARGET_CHAP_USER, Target
 
 PORT = 7440
+NBD_PORT = 10809
 MAX_SOCKET_PATH_BYTES = 107
 ROOT = Path(__file__).resolve().parents[3]
 
@@ -37,12 +38,15 @@ class Node(Service):
         self._alias = record.runtime / name  # A short way to the folder.
         fits = len(bytes(self.folder / "admin.sock")) <= MAX_SOCKET_PATH_BYTES
         self.admin_socket = (self.folder if fits else self._alias) / "admin.sock"
+        self.nbd_socket = self.admin_socket.with_name("nbd.sock")
+        self.nbd_addresses = [f"{address}:{NBD_PORT}" for address in self.addresses("cluster")
+                              if options.nbd_tcp]
 
     def to_json(self) -> Json:
         return {"name": self.name, "pid": None, "config": self.config,
-                "admin_socket": self.admin_socket,
-                "nbd_socket": self.admin_socket.with_name("nbd.sock"),
-                "mount_root": self.mount_root, "log": self.log, "addresses": self.endpoints}
+                "admin_socket": self.admin_socket, "nbd_socket": self.nbd_socket,
+                "nbd_addresses": self.nbd_addresses, "mount_root": self.mount_root,
+                "log": self.log, "addresses": self.endpoints}
 
     def create(self) -> None:
         self.folder.mkdir(exist_ok=True)
@@ -64,6 +68,7 @@ class Node(Service):
                                 "log_level": self._options.log_level}),
             ("cluster", "[cluster]", {"addresses": [self.endpoints] if equals else self.endpoints}),
             ("admin", "[admin]", {"socket": self.admin_socket}),
+            ("nbd", "[nbd]", {"socket": self.nbd_socket, "addresses": self.nbd_addresses}),
             ("iscsi", "[iscsi]", {"initiator_name": self.initiator_name}),
             *(("portal", "[[iscsi.portal]]", {"address": address, **portal})
               for address in self._target.portals),

@@ -28,6 +28,7 @@ class Options:
     spare_nodes: int = 0
     sector_bytes: int = 512
     chap: str = "none"
+    nbd_tcp: bool = False
     log_level: str = "info"
     target: str = "tgt"
     pings: bool = True  # From tgt.

@@ -21,6 +21,7 @@ namespace fs = std::filesystem;
 
 constexpr std::uint16_t kClusterPort = 7440;
 constexpr std::uint16_t kIscsiPort = 3260;
+constexpr std::uint16_t kNbdPort = 10809;
 constexpr std::size_t kMaxSocketPathBytes = sizeof(sockaddr_un::sun_path) - 1;
 constexpr const char* kOpenIscsiNameFile = "/etc/iscsi/initiatorname.iscsi";
 constexpr std::string_view kInitiatorPrefix = "iqn.2026-01.local.covol:";
@@ -36,6 +37,10 @@ constexpr auto kSchema = std::to_array<Key>({
     {"", "admin", Type::kTable},
     {"admin", "socket"},
     {"admin", "group", Type::kTextOrNumber},
+    {"", "nbd", Type::kTable},
+    {"nbd", "socket"},
+    {"nbd", "group", Type::kTextOrNumber},
+    {"nbd", "addresses", Type::kTextList},
     {"", "iscsi", Type::kTable},
     {"iscsi", "initiator_name"},
     {"iscsi", "max_transfer_size", Type::kTextOrNumber},
@@ -70,6 +75,7 @@ class Loader {
     load_node(table("node"));
     load_cluster(table("cluster"));
     load_admin(table("admin"));
+    load_nbd(table("nbd"));
     load_iscsi(table("iscsi"));
     if (fault_) return *fault_;
     return std::move(config_);
@@ -112,15 +118,31 @@ class Loader {
 
   void load_admin(const Table& source) {
     Config::Admin& admin = config_.admin;
-    const Value* socket = source.find("socket");
-    load_path(admin.socket, socket);
-    if (socket != nullptr && admin.socket.size() > kMaxSocketPathBytes) {
-      report(socket->line, fmt::format("socket: the path has {} bytes: choose one of at most {}",
-                                       admin.socket.size(), kMaxSocketPathBytes));
-    }
+    load_socket(admin.socket, source.find("socket"));
     if (const Value* group = source.find("group")) {
       admin.group = group->text;
       store(admin.group_id, *group, find_group(group->text));
+    }
+  }
+
+  void load_nbd(const Table& source) {
+    Config::Nbd& nbd = config_.nbd;
+    load_socket(nbd.socket, source.find("socket"));
+    if (nbd.socket == config_.admin.socket) {
+      report(source.line, "the socket of [nbd] is that of [admin]: give each its own");
+    }
+    if (const Value* group = source.find("group")) {
+      store(nbd.group_id, *group, find_group(group->text));
+    }
+    for (const Value& value : source.values) {
+      if (value.key != "addresses") continue;
+      std::string address;
+      store(address, value, parse_address(value.text, kNbdPort));
+      if (std::ranges::count(nbd.addresses, address) != 0 ||
+          std::ranges::count(config_.cluster.addresses, address) != 0) {
+        report_repeat(value, address);
+      }
+      nbd.addresses.push_back(std::move(address));
     }
   }
 
@@ -178,6 +200,14 @@ class Loader {
     load_path(path, file);
     store(chap.secret, *file, read_secret(path));
     return chap;
+  }
+
+  void load_socket(std::string& path, const Value* value) {
+    load_path(path, value);
+    if (value != nullptr && path.size() > kMaxSocketPathBytes) {
+      report(value->line, fmt::format("socket: the path has {} bytes: choose one of at most {}",
+                                      path.size(), kMaxSocketPathBytes));
+    }
   }
 
   // A relative path starts from the configuration file's folder.

@@ -31,6 +31,8 @@ std::string expectation(const Key& key) {
       return fmt::format("text in quotes, as in {} = \"...\"", key.name);
     case Type::kTextOrNumber:
       return fmt::format("a whole number, or text in quotes, as in {} = \"...\"", key.name);
+    case Type::kTextList:
+      return fmt::format(R"(a list of text in quotes, as in {} = ["..."])", key.name);
     case Type::kRanking:
       return fmt::format(
           R"(a list of text in quotes, best first, as in {} = ["..."]; equals go in an inner )"
@@ -101,7 +103,9 @@ class Reader {
   // False if the node has the wrong type.
   bool read_node(const Key& key, const toml::node& node, Table& table) {
     if (key.type == Type::kRanking) return read_ranking(key, node, table);
-    if (key.type == Type::kTableList) return read_list(key, node, table);
+    if (key.type == Type::kTableList || key.type == Type::kTextList) {
+      return read_list(key, node, table);
+    }
     return read_element(key, node, table);
   }
 

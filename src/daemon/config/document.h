@@ -16,7 +16,8 @@ namespace covol::config {
 enum class Type : std::uint8_t {
   kText,
   kTextOrNumber,  // A whole number is read as its digits.
-  kRanking,       // A list of texts, in which an inner list holds several of one rank.
+  kTextList,
+  kRanking,  // A list of texts, in which an inner list holds several of one rank.
   kTable,
   kTableList,
 };

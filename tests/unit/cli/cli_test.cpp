@@ -44,6 +44,9 @@ TEST_CASE("wrong usage says what is wrong and where to look") {
       {{"volume", "redirect", "V", "maybe"}, "{on,off}"},
       {{"volume", "move", "V"}, "--to"},
       {{"cluster", "set", "dead_after"}, "VALUE"},
+      {{"volume", "set", "V", "cache"}, "VALUE"},
+      {{"export", "add", "disk"}, "FILE"},
+      {{"export", "add", "disk", "V/f", "--read-only", "--incoming"}, "excludes"},
       {{"events", "--limit", "0"}, "--limit"},
       {{"status", "--server", "h"}, "--credentials"},
   }));

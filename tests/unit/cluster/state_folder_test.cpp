@@ -61,5 +61,17 @@ TEST_CASE_METHOD(Fixture, "damaged state is refused, and never taken for having 
   CHECK(contains(outcome(folder.load("node1")), remedy));
 }
 
+TEST_CASE_METHOD(Fixture, "exports are found again, and a damaged list is not taken for none") {
+  CHECK(value_of(folder.load_exports()).empty());
+  const std::vector<ExportRecord> exports{
+      {"a", random_uuid(), InodeId{7}, "vm/\xff\n.img", true, ExportMemo{2}}, {"b"}};
+  REQUIRE_OK(folder.save_exports(exports));
+  CHECK(value_of(folder.load_exports()) == exports);
+  fs::resize_file(path / "exports", 40);
+  CHECK(contains(outcome(folder.load_exports()), "add them again"));
+  REQUIRE_OK(folder.enter_cluster(state));
+  CHECK(value_of(folder.load_exports()).empty());
+}
+
 }  // namespace
 }  // namespace covol::test

@@ -105,6 +105,8 @@ TEST_CASE_METHOD(Folder, "the least configuration gets the documented defaults")
   CHECK(config.cluster.addresses == std::vector<std::string>{"10.0.0.1:7440"});
   CHECK(config.admin.socket == "/run/covol/admin.sock");
   CHECK(!config.admin.group_id);
+  CHECK(config.nbd.socket == "/run/covol/nbd.sock");
+  CHECK((!config.nbd.group_id && config.nbd.addresses.empty()));
   CHECK(config::parse_initiator_name(config.iscsi.initiator_name).ok());
   CHECK(!config.iscsi.max_transfer_bytes);
   REQUIRE(config.iscsi.portals.size() == 1);
@@ -127,6 +129,22 @@ TEST_CASE_METHOD(Folder, "the sample loads as it is, and with every option switc
   CHECK(portal.chap.value().secret == "one secret");
   CHECK(portal.target_chap.value().user == "array1");
   CHECK(portal.target_chap.value().secret == "another");
+}
+
+TEST_CASE_METHOD(Folder, "NBD has a socket, a group and addresses of its own") {
+  const Config config = value_of(
+      load_with("[nbd]\nsocket = \"n.sock\"\ngroup = 7\naddresses = [\"10.0.0.1\", \"h:1\"]\n"));
+  CHECK(config.nbd.socket == path("n.sock"));
+  CHECK((config.nbd.group_id == 7U && !config.admin.group_id));
+  CHECK(config.nbd.addresses == std::vector<std::string>{"10.0.0.1:10809", "h:1"});
+
+  const auto refusal = [&](const std::string& line) {
+    return outcome(load_with("[nbd]\n" + line));
+  };
+  CHECK(contains(refusal("addresses = \"10.0.0.1\""), "must be a list"));
+  CHECK(contains(refusal("addresses = [\"10.0.0.1:7440\"]"), "given twice"));
+  CHECK(contains(refusal("socket = \"/run/covol/admin.sock\""), "give each its own"));
+  CHECK(contains(refusal("socket = \"/" + std::string(107, 's') + "\""), "at most 107"));
 }
 
 TEST_CASE("the manual describes every setting of the sample") {

@@ -1,0 +1,33 @@
+#include "cluster/find_file.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+
+namespace covol {
+
+Task<Result<Attributes>> find_file(Client& client, VolumePath path) {
+  std::string walked = path.volume;
+  const auto refuse = [&walked](Errc code, std::string_view why) {
+    return Error{code, fmt::format("{} {}", printable(walked), why)};
+  };
+  Attributes found{.inode = kRootInode, .mode = kTypeDirectory};
+  for (const std::string& name : path.components) {
+    if (!found.is(kTypeDirectory)) co_return refuse(Errc::kNotDirectory, "is not a folder");
+    walked += "/" + name;
+    const Result<Attributes> next = co_await client.lookup(found.inode, name);
+    if (next.is(Errc::kNotFound)) co_return refuse(Errc::kNotFound, "does not exist");
+    if (!next.ok()) co_return next.error().within(printable(walked));
+    found = *next;
+    if (found.is(kTypeSymlink)) {
+      co_return refuse(Errc::kInvalidArgument,
+                       "is a symbolic link; give the path that it leads to");
+    }
+  }
+  if (!found.is(kTypeRegular)) {
+    co_return refuse(Errc::kInvalidArgument, "is not a regular file");
+  }
+  co_return found;
+}
+
+}  // namespace covol

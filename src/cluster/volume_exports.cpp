@@ -1,0 +1,75 @@
+#include "cluster/volume_exports.h"
+
+#include <fmt/core.h>
+
+#include "cluster/find_file.h"
+
+namespace covol {
+
+VolumeExports::VolumeExports(LoopThread& thread, Exporter* exporter)
+    : thread_(thread), exporter_(exporter), closed_(thread.loop()), closing_(thread.loop()) {}
+
+ExportOrder VolumeExports::with_node_names(ExportOrder order) const {
+  order.name_of_node = [this](NodeId node) {
+    const auto found = node_names_.find(node);
+    return found != node_names_.end() ? found->second : fmt::format("node {}", raw(node));
+  };
+  return order;
+}
+
+Task<Result<InodeId>> VolumeExports::open(Client& client, VolumePath path, ExportOrder order) {
+  const Result<Attributes> found = co_await find_file(client, std::move(path));
+  if (!found.ok()) co_return found.error();
+  const std::string name = order.name;
+  order.inode = found->inode;
+  order = with_node_names(std::move(order));
+  const Result<std::shared_ptr<ServedFile>> file =
+      co_await exporter_->open(thread_, client, std::move(order));
+  if (!file.ok()) co_return file.error();
+  files_.emplace(name, *file);
+  if (!stopping_) co_return found->inode;
+  co_await close_by_force(name);
+  co_return Error{Errc::kStopped, "covold is stopping"};
+}
+
+void VolumeExports::publish(const std::string& name) {
+  const auto found = files_.find(name);
+  if (found != files_.end() && !stopping_) found->second->publish();
+}
+
+void VolumeExports::restore(Client& client, ExportOrder order) {
+  const std::string name = order.name;
+  files_.emplace(name, exporter_->restore(thread_, client, with_node_names(std::move(order))));
+  publish(name);
+}
+
+Task<Status> VolumeExports::close(std::string name, bool force) {
+  const auto found = files_.find(name);
+  if (found == files_.end()) co_return Status{};
+  const std::shared_ptr<ServedFile> file = found->second;
+  Status closed = co_await file->close(force);
+  if (closed.ok()) std::erase_if(files_, [&](const auto& it) { return it.second == file; });
+  closed_.notify_all();
+  co_return closed;
+}
+
+Task<> VolumeExports::close_by_force(std::string name) {
+  const Status closed = co_await close(std::move(name), true);
+  INVARIANT(closed.ok());
+}
+
+ExportHealths VolumeExports::healths() const {
+  ExportHealths found;
+  for (const auto& [name, file] : files_) found.emplace(name, file->health());
+  return found;
+}
+
+Task<> VolumeExports::stop(Duration patience) {
+  stopping_ = true;
+  const Loop& loop = thread_.loop();
+  const TimePoint deadline = loop.now() + patience;
+  for (const auto& [name, health] : healths()) closing_.spawn(close_by_force(name));
+  while (!files_.empty() && loop.now() < deadline) co_await closed_.wait_for(deadline - loop.now());
+}
+
+}  // namespace covol
