@@ -17,6 +17,8 @@ constexpr Duration kReadyPollInterval = 50ms;
 constexpr Duration kMountRetryInterval = 2s;
 constexpr Duration kSpaceLimit = 500ms;
 constexpr Duration kExportsPatience = 4s;
+constexpr std::uint64_t kShrinkStepBytes = 32 * kMiB;
+constexpr Duration kShrinkPause = 1ms;
 // Calls cannot be cancelled, so those whose callers have given up must not pile up for ever.
 constexpr std::size_t kMaxWaitingCalls = 256;
 
@@ -38,6 +40,7 @@ HostedVolume::HostedVolume(const Host& host, LoopThread& thread, VolumeConfig co
       usable_(thread.loop()),
       stopping_(thread.loop()),
       mounting_(thread.loop()),
+      resizing_(thread.loop()),
       calls_(thread.loop()) {}
 
 Task<> HostedVolume::start(NodeNames names) {
@@ -79,6 +82,7 @@ Task<Status> HostedVolume::stop(Duration patience) {
   co_await volume_->stop(patience);
   if (mount_) co_await mount_->stop();
   co_await exports_.drain();
+  co_await resizing_.drain();
   co_await calls_.drain();
   mount_.reset();
   volume_.reset();
@@ -93,12 +97,25 @@ Task<> HostedVolume::configure(VolumeConfig config, NodeNames names) {
   volume_->set_barrier_wait(config.barrier_wait);
   volume_->set_redirection(std::move(config.redirection));
   volume_->set_unmapping(config.unmaps);
-  const bool shrinks = config.cache_bytes < volume_->state().cache.size_bytes;
-  volume_->set_cache_size(config.cache_bytes);
-  if (!shrinks) co_return;
-  const std::unique_ptr<Worker> worker = thread_.loop().make_worker();
-  std::function<void()> job = release_free_memory;
-  co_await worker->run(std::move(job));
+  cache_bytes_ = config.cache_bytes;
+  if (resizing_.running() == 0) resizing_.spawn(resize_cache());
+}
+
+// Emptying a large cache at once would hold up the heartbeat.
+Task<> HostedVolume::resize_cache() {
+  while (!stopping_.is_set()) {
+    const CacheUsage cache = volume_->state().cache;
+    if (cache.used_bytes > cache_bytes_ + kShrinkStepBytes) {
+      volume_->set_cache_size(cache.used_bytes - kShrinkStepBytes);
+      co_await stopping_.wait_for(kShrinkPause);
+      continue;
+    }
+    volume_->set_cache_size(cache_bytes_);
+    if (cache.size_bytes <= cache_bytes_) co_return;
+    const std::unique_ptr<Worker> worker = thread_.loop().make_worker();
+    std::function<void()> job = release_free_memory;
+    co_await worker->run(std::move(job));
+  }
 }
 
 Task<Status> HostedVolume::move_to(NodeId successor) {

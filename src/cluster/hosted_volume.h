@@ -71,6 +71,7 @@ class HostedVolume final : private Peers {
   [[nodiscard]] VolumeReport state() const;
   [[nodiscard]] Status check_serving() const;
   Task<> mount_when_ready();
+  Task<> resize_cache();
 
   const Host& host_;
   LoopThread& thread_;
@@ -81,9 +82,11 @@ class HostedVolume final : private Peers {
   std::unique_ptr<Mount> mount_;
   std::string mount_problem_;
   VolumeExports exports_;
+  std::uint64_t cache_bytes_ = 0;  // What resize_cache() is to reach.
   Event usable_;
   Event stopping_;
   Gate mounting_;
+  Gate resizing_;
   Gate calls_;
 };
 

@@ -44,7 +44,8 @@ def node(bed):
 @pytest.fixture
 def call(node):
     """Gives the status code's name, and the reply or the message."""
-    with grpc.insecure_channel(f"unix:{node.admin_socket}", [("grpc.enable_http_proxy", 0)]) as line:
+    no_proxy = [("grpc.enable_http_proxy", 0)]
+    with grpc.insecure_channel(f"unix:{node.admin_socket}", no_proxy) as line:
 
         def make(method, request, **options):
             try:

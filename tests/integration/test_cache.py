@@ -90,7 +90,7 @@ def test_there_is_no_cache_until_it_is_given_a_size(bed):
     with reading(node, new_file(writer, data)) as read:
         for _ in range(2):
             assert received_for(node, read, data) >= FILE_BYTES
-    assert cache(node) == dict.fromkeys(["size_bytes", "used_bytes", "hits", "misses", "hit_rate"], 0)
+    assert cache(node) == dict(size_bytes=0, used_bytes=0, hits=0, misses=0, hit_rate=0)
     assert "HIT RATE" not in node.covol("volume", "state").stdout
 
 

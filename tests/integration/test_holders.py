@@ -39,7 +39,8 @@ def test_every_node_names_each_locks_node_process_and_range(bed):
             assert [tuple(lock.values()) for lock in report["locks"]] == [
                 ("node2", ranger, name, "LOCK_FAMILY_FCNTL", "LOCK_TYPE_SHARED", "100", "2",
                  "uses read, write"),
-                ("node2", ranger, name, "LOCK_FAMILY_FCNTL", "LOCK_TYPE_EXCLUSIVE", "4096", "0", ""),
+                ("node2", ranger, name, "LOCK_FAMILY_FCNTL", "LOCK_TYPE_EXCLUSIVE", "4096", "0",
+                 ""),
                 ("node3", flocker, "backup", "LOCK_FAMILY_FLOCK", "LOCK_TYPE_EXCLUSIVE", "0", "0",
                  "")]
         rows = bed.nodes[0].covol("file", "holders", "Volume1/held").stdout.splitlines()

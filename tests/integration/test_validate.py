@@ -39,7 +39,8 @@ def test_tgt_passes_and_its_lun_is_left_as_it_was(lone):
 
 def test_a_volume_on_tgt_is_kept_from_unmapping(lone):
     node = lone.nodes[0]
-    assert node.query("volume", "settings", "Volume1")["unmap_fencing"] == "UNMAP_FENCING_NOT_FENCED"
+    report = node.query("volume", "settings", "Volume1")
+    assert report["unmap_fencing"] == "UNMAP_FENCING_NOT_FENCED"
     assert mentions(node.covol("volume", "settings", "Volume1").stdout, "gets past the fence")
     assert mentions(refusal(node, "volume", "set", "Volume1", "unmap", "on"), "fenced host's UNMAP")
 
