@@ -147,6 +147,7 @@ Task<Status> ExportSet::open(std::string name, VolumePath path, HostedVolume& vo
   Status saved = co_await save("");
   if (!saved.ok()) {
     [[maybe_unused]] const Status undone = co_await close(name, true);
+    entries_.erase(name);
     co_return saved;
   }
   entry.stage = Stage::kActive;

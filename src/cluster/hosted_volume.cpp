@@ -56,6 +56,7 @@ Task<> HostedVolume::mount_when_ready() {
   while (!stopping_.is_set() && volume_->state().mode == VolumeMode::kUnavailable) {
     co_await stopping_.wait_for(kReadyPollInterval);
   }
+  if (!stopping_.is_set()) exports_.start(volume_->client());
   while (!stopping_.is_set() && host_.mounter != nullptr) {
     Result<std::unique_ptr<Mount>> mounted =
         co_await host_.mounter->mount(thread_.loop(), volume_->client(), config_.name);
@@ -138,7 +139,7 @@ Task<> HostedVolume::publish_export(std::string name) {
 }
 
 Task<> HostedVolume::restore_export(ExportOrder order) {
-  if (!stopping_.is_set()) exports_.restore(volume_->client(), std::move(order));
+  exports_.restore(std::move(order));
   co_return;
 }
 

@@ -37,13 +37,23 @@ void VolumeExports::publish(const std::string& name) {
   if (found != files_.end() && !stopping_) found->second->publish();
 }
 
-void VolumeExports::restore(Client& client, ExportOrder order) {
+void VolumeExports::restore(ExportOrder order) {
   const std::string name = order.name;
-  files_.emplace(name, exporter_->restore(thread_, client, with_node_names(std::move(order))));
+  if (client_ == nullptr || stopping_) {
+    dormant_.emplace(name, std::move(order));
+    return;
+  }
+  files_.emplace(name, exporter_->restore(thread_, *client_, with_node_names(std::move(order))));
   publish(name);
 }
 
+void VolumeExports::start(Client& client) {
+  client_ = &client;
+  for (auto& [name, order] : std::exchange(dormant_, {})) restore(std::move(order));
+}
+
 Task<Status> VolumeExports::close(std::string name, bool force) {
+  dormant_.erase(name);
   const auto found = files_.find(name);
   if (found == files_.end()) co_return Status{};
   const std::shared_ptr<ServedFile> file = found->second;
@@ -61,6 +71,9 @@ Task<> VolumeExports::close_by_force(std::string name) {
 ExportHealths VolumeExports::healths() const {
   ExportHealths found;
   for (const auto& [name, file] : files_) found.emplace(name, file->health());
+  for (const auto& [name, order] : dormant_) {
+    found[name].problem = "its volume is not in service on this node; see 'covol volume state'";
+  }
   return found;
 }
 
@@ -68,7 +81,7 @@ Task<> VolumeExports::stop(Duration patience) {
   stopping_ = true;
   const Loop& loop = thread_.loop();
   const TimePoint deadline = loop.now() + patience;
-  for (const auto& [name, health] : healths()) closing_.spawn(close_by_force(name));
+  for (const auto& [name, file] : std::map(files_)) closing_.spawn(close_by_force(name));
   while (!files_.empty() && loop.now() < deadline) co_await closed_.wait_for(deadline - loop.now());
 }
 

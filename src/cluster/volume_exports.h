@@ -24,8 +24,11 @@ class VolumeExports {
   // Finds the file and takes its locks. No client finds it before publish().
   Task<Result<InodeId>> open(Client& client, VolumePath path, ExportOrder order);
   void publish(const std::string& name);
-  // Also publishes it.
-  void restore(Client& client, ExportOrder order);
+  // Also publishes it, but does neither before start(). Until then it can be closed without
+  // waiting.
+  void restore(ExportOrder order);
+  // The volume has come into service. `client` must live until drain() has ended.
+  void start(Client& client);
   // See ServedFile::close(). Succeeds if there is no such export.
   Task<Status> close(std::string name, bool force);
   [[nodiscard]] ExportHealths healths() const;
@@ -41,6 +44,8 @@ class VolumeExports {
   LoopThread& thread_;
   Exporter* const exporter_;
   NodeNames node_names_;
+  Client* client_ = nullptr;
+  std::map<std::string, ExportOrder> dormant_;
   std::map<std::string, std::shared_ptr<ServedFile>> files_;
   bool stopping_ = false;
   Condition closed_;

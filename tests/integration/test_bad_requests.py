@@ -84,7 +84,7 @@ def test_values_out_of_range_are_refused_or_held_to_their_limits(node, call):
         ("ListVolumeSettings", bytes_field(1, long), "no volume"),
         ("MoveVolume", volume, "no node"),
         ("MapFile", bytes_field(1, b"Volume1/" + b"a/" * 3000), "at most 4096"),
-        ("MapFile", bytes_field(1, b"Volume1/" + b"a" * 256), "long"),
+        ("MapFile", bytes_field(1, b"Volume1/" + b"a" * 256), "255"),
         ("ListFileHolders", bytes_field(1, b"Volume1/small\0"), "zero byte"),
         ("AddExport", text_field(2, "Volume1/small"), "empty"),
         ("AddExport", text_field(1, "disk") + text_field(2, "Volume1/small")

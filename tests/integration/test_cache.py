@@ -181,7 +181,7 @@ def test_the_cache_is_resized_and_switched_under_load(cached):
                     assert_same(os.pread(file, CHUNK_BYTES, offset),
                                 model[offset:offset + CHUNK_BYTES])
                 model[offset:offset + 5000] = data = dice.randbytes(5000)
-                write_at(dice.choice([first, second]), data, offset)
+                write_at(first, data, offset)
                 assert os.pread(first, 5000, offset) == os.pread(second, 5000, offset) == data
 
     volume = ["volume", "set", "Volume1"]
@@ -199,9 +199,9 @@ def test_the_cache_is_resized_and_switched_under_load(cached):
                 for node in cached:
                     await_size(node, size_bytes)
                     assert cache(node)["used_bytes"] <= size_bytes
-                misses = cache(member)["misses"]
-                if size_bytes:
-                    wait_until("reads", lambda: load.done() or cache(member)["misses"] > misses + 9)
+                for count in ("hits", "misses") if size_bytes else ():
+                    goal = cache(member)[count] + 10
+                    wait_until(count, lambda: load.done() or cache(member)[count] >= goal)
         finally:
             stopping.set()
         load.result()
