@@ -25,14 +25,15 @@ class Outcome:
 
 
 def run_fio(job: Job, file: Path, size_bytes: int, seconds: float | None = None) -> Outcome:
-    """Works for that long; or, without `seconds`, goes once through the file."""
+    """Works for that long; or, without `seconds`, visits each block once."""
     filename = str(file).replace(":", "\\:")
-    timing = ["--time_based", f"--runtime={round(seconds * 1000)}ms"] if seconds else []
+    timing = (["--time_based", f"--runtime={round(seconds * 1000)}ms", "--norandommap"]
+              if seconds else [])
     output = run(
         ["fio", "--name=bench", "--output-format=json", f"--filename={filename}",
          f"--size={size_bytes}", f"--rw={job.pattern}", f"--bs={job.block_bytes}",
          f"--iodepth={job.depth}", "--ioengine=libaio", "--direct=1", "--fallocate=none",
-         "--norandommap", "--randrepeat=0", "--end_fsync=1", *timing],
+         "--randrepeat=0", "--end_fsync=1", *timing],
         seconds=300 + (seconds or 0),
     ).stdout
     figures = json.loads(output[output.index("{"):])["jobs"][0][job.direction]

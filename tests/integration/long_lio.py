@@ -1,8 +1,11 @@
 """Covol on LIO. Its guest is emulated, so these run only with `scripts/test --long`."""
 
+import os
+
 import pytest
 
-from support import assert_same, assert_shares_files, noise, write_durably
+from space import PUNCH, fallocate, used_bytes
+from support import assert_same, assert_shares_files, noise, non_owners, opened, write_durably
 from testbed import MIB, Options, wait_until
 
 LUN_BYTES = 256 * MIB
@@ -30,6 +33,22 @@ def test_a_volume_on_lio_unmaps_unless_it_is_told_not_to(lio):
         "UNMAP_FENCING_FENCED", "on")
     for value in ("off", "on"):
         assert node.query("volume", "set", "Volume1", "unmap", value)["setting"]["value"] == value
+
+
+def test_freed_space_goes_back_to_the_array(lio):
+    folder, lun = non_owners(lio)[0].mount_root / "Volume1", lio.target.luns[0]
+    data = noise(16 * MIB)
+    for name in ("deleted", "kept", "truncated", "punched"):
+        write_durably(folder / name, data)
+    with opened(folder / "truncated") as truncated, opened(folder / "punched") as punched:
+        for free in ((folder / "deleted").unlink, lambda: os.ftruncate(truncated, 0),
+                     lambda: fallocate(punched, PUNCH, 0, len(data))):
+            before = used_bytes(lun.file)
+            free()
+            wait_until("the LUN to shrink", lambda: used_bytes(lun.file) < before - 12 * MIB)
+    write_durably(folder / "new", data)
+    for name in ("kept", "new"):
+        assert_same((lio.owner("Volume1").mount_root / "Volume1" / name).read_bytes(), data)
 
 
 def test_three_nodes_share_files_and_outlive_the_owner(lio):

@@ -1,6 +1,8 @@
-"""A TCP proxy between one node and its portal, which can hold a write back for any time."""
+"""A TCP proxy between one node and its portal. It can hold a write back for any time, and refuse
+writes as a thin array does when its pool is full."""
 
 import contextlib
+import os
 import queue
 import socket
 import threading
@@ -16,6 +18,10 @@ _READ_FLAG = 0x40
 _TASK_TAG = slice(16, 20)
 _TRANSFER_LENGTH = slice(20, 24)
 _COMMAND_NUMBER = slice(24, 28)
+_OPERATION = 32
+_BLOCK_ADDRESSES = {0x2A: slice(34, 38), 0x8A: slice(34, 42)}  # Of WRITE(10) and WRITE(16).
+_SENSE_KEY, _SENSE_CODE = 52, slice(62, 64)
+_ILLEGAL_REQUEST, _DATA_PROTECT, _SPACE_ALLOCATION_FAILED = 5, 7, b"\x27\x07"
 _CHECK_CONDITION = 2
 _MAX_UNIT_ATTENTIONS = 10
 
@@ -38,12 +44,34 @@ def _hang_up(connection):
         connection.shutdown(socket.SHUT_RDWR)
 
 
+class ThinPool:
+    """Backs a LUN of 512-byte sectors with what its file takes now, and `spare_bytes` more."""
+
+    def __init__(self, lun, spare_bytes):
+        self._file = lun.file
+        self.size_bytes = self._used_bytes() + spare_bytes
+
+    def refuses(self, command):
+        """Whether it writes to blocks that never were written, and there is no room for them."""
+        if not (field := _BLOCK_ADDRESSES.get(command[_OPERATION])):
+            return False
+        start = 512 * int.from_bytes(command[field], "big")
+        length = int.from_bytes(command[_TRANSFER_LENGTH], "big")
+        with self._file.open("rb", buffering=0) as file:
+            is_backed = file.seek(start, os.SEEK_HOLE) >= start + length
+        return not is_backed and self._used_bytes() + length > self.size_bytes
+
+    def _used_bytes(self):
+        return self._file.stat().st_blocks * 512
+
+
 class Connection:
     """Once it holds a write, the target's side stays open whatever the node does."""
 
     def __init__(self, proxy, node_side, target_side):
         self._proxy, self._node_side, self._target_side = proxy, node_side, target_side
         self._held = None
+        self._refused_tags = set()
         self._fates = queue.Queue()
         self._pumps = [threading.Thread(target=pump, daemon=True)
                        for pump in (self._pump_requests, self._pump_replies)]
@@ -80,15 +108,35 @@ class Connection:
             if (wanted := self._proxy.wanted) and wanted(pdu):
                 self._held, self._proxy.wanted, self._proxy.holder = bytearray(pdu), None, self
                 return
+            if pdu[0] & 0x3F == _SCSI_COMMAND:
+                self._proxy.operations.add(pdu[_OPERATION])
+                if (pool := self._proxy.pool) and pool.refuses(pdu):
+                    pdu = self._doom(pdu)
             with contextlib.suppress(OSError):
                 self._target_side.sendall(pdu)
         _hang_up(self._target_side)
+
+    def _doom(self, write):
+        """Aims it past the LUN's end. The target then fails it, and keeps the session in step."""
+        self._refused_tags.add(write[_TASK_TAG])
+        doomed = bytearray(write)
+        doomed[_BLOCK_ADDRESSES[write[_OPERATION]].start] = 0x7F
+        return doomed
+
+    def _blame_the_pool(self, response):
+        self._refused_tags.remove(response[_TASK_TAG])
+        changed = bytearray(response)
+        if response[3] == _CHECK_CONDITION and response[_SENSE_KEY] == _ILLEGAL_REQUEST:
+            changed[_SENSE_KEY], changed[_SENSE_CODE] = _DATA_PROTECT, _SPACE_ALLOCATION_FAILED
+        return changed
 
     def _pump_replies(self):
         for pdu in _pdus(self._target_side):
             is_response = pdu[0] & 0x3F == _SCSI_RESPONSE
             if self._held and is_response and pdu[_TASK_TAG] == self._held[_TASK_TAG]:
                 self._fates.put(pdu[3])
+            if is_response and pdu[_TASK_TAG] in self._refused_tags:
+                pdu = self._blame_the_pool(pdu)
             with contextlib.suppress(OSError):
                 self._node_side.sendall(pdu)
         self._fates.put(ENDED)
@@ -105,6 +153,8 @@ class Proxy:
             self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = "%s:%d" % self._listener.getsockname()
         self.refusing = False  # New connections.
+        self.pool = None
+        self.operations = set()  # The code of each kind of SCSI command that has passed.
         self.wanted = None
         self.holder = None
         self._connections = []

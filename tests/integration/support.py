@@ -15,6 +15,8 @@ import pytest
 from testbed import MIB
 
 NOBODY = 65534
+RENAME_NOREPLACE, RENAME_EXCHANGE, RENAME_WHITEOUT = 1, 2, 4
+_AT_FDCWD = -100
 _CLONE_NEWNET = 0x40000000
 MODES = pytest.mark.parametrize("mode", [0, os.O_DIRECT], ids=["buffered", "direct"])
 
@@ -68,6 +70,16 @@ def write_durably(path, data, flags=0):
     with opened(path, flags) as descriptor:
         write_at(descriptor, data, 0)
         os.fsync(descriptor)
+
+
+def rename(source, target, flags):
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.renameat2(_AT_FDCWD, bytes(source), _AT_FDCWD, bytes(target), flags) != 0:
+        raise OSError(ctypes.get_errno(), "renameat2")
+
+
+def permissions(path):
+    return stat.S_IMODE(path.stat().st_mode)
 
 
 def fails_with(code):

@@ -8,17 +8,9 @@ import os
 import stat
 import struct
 
-from support import NOBODY, as_user, assert_same, fails_with, in_parallel, noise, opened, write_at
+from support import (NOBODY, RENAME_EXCHANGE, RENAME_NOREPLACE, RENAME_WHITEOUT, as_user,
+                     assert_same, fails_with, in_parallel, noise, opened, rename, write_at)
 from testbed import MIB
-
-AT_FDCWD = -100
-RENAME_NOREPLACE, RENAME_EXCHANGE, RENAME_WHITEOUT = 1, 2, 4
-
-
-def rename(source, target, flags):
-    libc = ctypes.CDLL(None, use_errno=True)
-    if libc.renameat2(AT_FDCWD, bytes(source), AT_FDCWD, bytes(target), flags) != 0:
-        raise OSError(ctypes.get_errno(), "renameat2")
 
 
 def read_asynchronously(descriptor, size, offset):

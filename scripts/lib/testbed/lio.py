@@ -1,22 +1,21 @@
 """The array as LIO, the Linux kernel's target, in an emulated guest."""
 
 import secrets
+from pathlib import Path
 
 from .commands import TestbedError, wait_until
-from .lio_guest import prepare_guest
+from .guest import BOOT_SECONDS, KERNEL_OPTIONS, prepare_guest
 from .target import INITIATOR_PREFIX, PORT, TARGET_NAME, Lun, Target
 
-BOOT_SECONDS = 180
+INIT = Path(__file__).with_name("lio_init.sh")
 GUEST_ADDRESS = "10.0.2.15"
-# On a busy host, the kernel's check takes the emulated timer for broken, and the boot hangs.
-KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 no_timer_check"
 NAA_PREFIX = "naa.6001405"  # LIO appends 25 digits of the serial.
 SERIAL_DIGITS = 20  # As many as a virtio disk's serial holds.
 
 
 class Lio(Target):
     def start(self) -> None:
-        guest = prepare_guest()
+        guest = prepare_guest(INIT)
         forwards = "".join(f",hostfwd=tcp:{portal}-{GUEST_ADDRESS}:{PORT}"
                            for portal in self.portals)
         logged_bytes = self.log.stat().st_size if self.log.exists() else 0

@@ -1,4 +1,4 @@
-"""A kernel and an initramfs that run LIO, made from Debian's packages without installing them."""
+"""A kernel and an initramfs for a guest, made from Debian's packages without installing them."""
 
 import fcntl
 import hashlib
@@ -12,11 +12,13 @@ from pathlib import Path
 
 from .commands import TestbedError, run
 
-INIT = Path(__file__).with_name("lio_init.sh")
 # In order of loading. The first three are asked for by name, so no module depends on them.
 MODULES = ["crc32c_generic", "crct10dif_generic", "crc64_rocksoft_generic", "virtio_pci",
-           "virtio_net", "virtio_blk", "target_core_file", "iscsi_target_mod"]
+           "virtio_net", "virtio_blk", "target_core_file", "iscsi_target_mod", "ext4"]
 DOWNLOAD_SECONDS = 900
+BOOT_SECONDS = 180
+# On a busy host, the kernel's check takes the emulated timer for broken, and the boot hangs.
+KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 no_timer_check"
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,11 @@ class Guest:
     initramfs: Path
 
 
-def prepare_guest() -> Guest:
-    """From the cache, which it fills the first time."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "covol" / "lio"
+def prepare_guest(init: Path) -> Guest:
+    """One whose only process is that BusyBox script. From a cache, which the first use fills."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "covol" / "guest"
     folder = cache / _digest(" ".join(MODULES).encode())
-    guest = Guest(folder / "vmlinuz", folder / f"initramfs-{_digest(INIT.read_bytes())}")
+    guest = Guest(folder / "vmlinuz", folder / f"initramfs-{_digest(init.read_bytes())}")
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -37,7 +39,7 @@ def prepare_guest() -> Guest:
             if not folder.exists():
                 _fetch(Path(work)).rename(folder)
             if not guest.initramfs.exists():
-                _pack(folder / "root", Path(work)).rename(guest.initramfs)
+                _pack(folder / "root", init, Path(work)).rename(guest.initramfs)
     return guest
 
 
@@ -62,8 +64,8 @@ def _fetch(work: Path) -> Path:
     return root.parent
 
 
-def _pack(root: Path, work: Path) -> Path:
-    shutil.copy(INIT, root / "init")
+def _pack(root: Path, init: Path, work: Path) -> Path:
+    shutil.copy(init, root / "init")
     (root / "init").chmod(0o755)
     listing = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*")))
     run(["env", "-C", root, "cpio", "--create", "--format=newc", "-O", work / "initramfs"],
@@ -74,7 +76,7 @@ def _pack(root: Path, work: Path) -> Path:
 def _kernel_package() -> str:
     needs = run(["apt-cache", "depends", "linux-image-amd64"], check=False).stdout
     if not (found := re.search(r"linux-image-\d\S*", needs)):
-        raise TestbedError("--target lio needs Debian's linux-image-amd64, which apt does not "
+        raise TestbedError("a guest needs Debian's linux-image-amd64, which apt does not "
                            "know: run 'apt-get update', on an x86-64 machine")
     return found[0]
 
