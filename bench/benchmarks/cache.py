@@ -11,6 +11,7 @@ from .fio import Job, Outcome, run_fio
 from .model import Row, Settings, Suite
 
 CACHED, UNCACHED = VOLUMES = ("Volume1", "Volume2")
+READ_BYTES: int = 4 * KIB
 MAX_FILE_BYTES = 128 * MIB
 MAX_WARMING_PASSES = 5
 MISSES_ALLOWED = 0.05  # As a share of the bytes read. Heartbeats count among them.
@@ -35,17 +36,17 @@ class Side:
 
     def warm(self) -> None:
         for _ in range(MAX_WARMING_PASSES):
-            if self._read(Job("randread", 4 * KIB, 32))[1] < MISSES_ALLOWED:
+            if self._read(Job("randread", READ_BYTES, 32))[1] < MISSES_ALLOWED:
                 return
         raise TestbedError(f"the cache does not take in {self.file}")
 
     def measure(self) -> float:
-        outcome, fetched = self._read(Job("randread", 4 * KIB, 1), self.seconds)
+        outcome, fetched = self._read(Job("randread", READ_BYTES, 1), self.seconds)
         as_meant = fetched < MISSES_ALLOWED if self.volume == CACHED else fetched >= 1
         if not as_meant:
             raise TestbedError(f"{fetched:.0%} of what was read from {self.file} crossed a "
                                "network, so the figure would mean nothing")
-        return outcome.bytes_per_second / (4 * KIB)
+        return outcome.bytes_per_second / READ_BYTES
 
     def _read(self, job: Job, seconds: float | None = None) -> tuple[Outcome, float]:
         """Also gives what the node has received, as a share of what was read."""

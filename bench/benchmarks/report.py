@@ -9,7 +9,7 @@ from typing import Any
 
 from .model import Row
 
-COLUMNS = "{:<34}{:>7}{:>10}{:>10}{:>7}  {:<14}{}"
+COLUMNS = "{:<34}{:>7}{:>10}{:>10}{:>7}  {:<14}  {}"
 HEADER = COLUMNS.format("", "Unit", "Covol", "Peer", "Ratio", "Spread", "Goal")
 
 

@@ -34,7 +34,7 @@ until [ -e /stop ]; do
   write "file$((round % 2000))" 64k 4
   write hot 64k 4
   write sectors 512 24 oflag=direct
-  verify hot sectors "file$((round % 2000))" "file$(((RANDOM % round + 1) % 2000))"
+  verify hot sectors "file$((round % 2000))" "file$(((7919 % round + 1) % 2000))"
   echo "Round $round is verified"
 done
 cd /sums
