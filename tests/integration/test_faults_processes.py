@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,7 +13,9 @@ import pytest
 from faults import (ROLES, VOLUME, Disk, assert_rejoins_after_eviction, await_fence,
                     await_owner_among, cast, frozen, let_the_deadlines_pass, lun_holds, term)
 from proxy import is_large_read
-from support import assert_same, fails_with, keep_descriptors_to_this_thread, noise, write_durably
+from space import PUNCH, fallocate
+from support import (assert_same, fails_with, keep_descriptors_to_this_thread, noise, opened,
+                     write_at, write_durably)
 from testbed import MIB, wait_until
 from testbed.commands import PATIENCE_SECONDS
 from workload.driver import Workload
@@ -75,6 +78,48 @@ def test_a_frozen_node_is_evicted_and_nothing_that_it_had_queued_lands(bed, role
         assert lun_holds(bed, there.contents("newer"))
         assert not lun_holds(bed, here.contents("queued"))
         assert term(node) == after
+
+
+def test_overwrites_and_fdatasync_need_nothing_of_a_frozen_owner(new_bed):
+    bed = new_bed(nodes=2)
+    owner, (node,) = cast(bed, "owner")
+    owner.covol("cluster", "set", "dead_after", "60s")
+    before = term(node)
+    folder = node.mount_root / VOLUME
+    with opened(folder / "buffered") as buffered, opened(folder / "direct", os.O_DIRECT) as direct:
+
+        def overwrite(seed):
+            for descriptor in (buffered, direct):
+                write_at(descriptor, noise(MIB, seed), 0)
+                os.fdatasync(descriptor)
+
+        overwrite(0)
+        with frozen(owner):
+            for seed in range(1, 4):
+                overwrite(seed)
+                time.sleep(1)  # Longer, in all, than the kernel may keep what it has been told.
+            assert term(node) == before
+    for name in ("buffered", "direct"):
+        assert_same((owner.mount_root / VOLUME / name).read_bytes(), noise(MIB, 3))
+
+
+def test_an_evicted_nodes_descriptor_cannot_change_a_files_size_or_space(new_bed):
+    bed = new_bed(nodes=2)
+    node, (owner,) = cast(bed, "member")
+    here, there = (each.mount_root / VOLUME / "file" for each in (node, owner))
+    with ThreadPoolExecutor(1, initializer=keep_descriptors_to_this_thread) as program:
+        file = program.submit(os.open, here, os.O_RDWR | os.O_CREAT).result()
+        program.submit(write_at, file, noise(MIB), 0).result()
+        with frozen(node):
+            write_durably(there, noise(MIB, 1))
+        with fails_with(errno.EIO):
+            program.submit(write_at, file, noise(MIB), 0).result()
+        node.await_mode(VOLUME, "DIRECT")
+        for change in [(os.ftruncate, file, 0), (fallocate, file, PUNCH, 0, MIB),
+                       (fallocate, file, 0, 0, 2 * MIB), (os.close, file)]:
+            with fails_with(errno.EIO):
+                program.submit(*change).result()
+    assert_same(there.read_bytes(), noise(MIB, 1))
 
 
 def test_a_frozen_target_only_pauses_everybody(bed):

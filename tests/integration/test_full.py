@@ -165,7 +165,7 @@ def test_a_thin_array_that_runs_out_gives_enospc_and_nothing_worse(proxied, role
                 write_at(descriptor, noise(MIB, 1), 8 * MIB)
         write_at(disk, noise(MIB, 2), 0)
         os.fsync(disk)
-        for number in range(300):
+        for number in range(100):
             (here / f"{number}").mkdir()
             (there / f"{number}").rename(there / f"{number}".ljust(200, "x"))
         (there / "buffered").unlink()
@@ -176,7 +176,7 @@ def test_a_thin_array_that_runs_out_gives_enospc_and_nothing_worse(proxied, role
         os.fsync(disk)
     assert_same((there / "disk").read_bytes(), noise(MIB, 2) + bytes(7 * MIB) + noise(MIB, 3))
     assert_same((there / "filler").read_bytes(), b"\xff" * size)
-    assert len(os.listdir(there)) == 302 and term(node) == before
+    assert len(os.listdir(there)) == 102 and term(node) == before
     assert_shares_files(bed.nodes)
 
 

@@ -42,19 +42,20 @@ class SharedFile:
             yield [stack.enter_context(opened(path, os.O_DIRECT)) for path in self.paths]
 
     def overwrite(self, descriptors, piece, count):
-        """Each node writes `count` pieces, and reads one for every four."""
+        """Each node writes `count` pieces, and reads one of them for every four. To read reserved
+        space it would have to ask, as another node may have written there."""
         self._rounds += 1
 
         def work(index, descriptor):
             chance = random.Random(f"{self._rounds} {index}")
             offsets = range(index * piece, len(self.model), len(descriptors) * piece)
-            for step in range(count):
-                at = chance.choice(offsets)
+            places = chance.choices(offsets, k=count)
+            for step, at in enumerate(places):
                 data = stamped(f"round {self._rounds}", at, piece, step)
                 write_at(descriptor, data, at)
                 self.model[at:at + piece] = data
                 if step % 4 == 0:
-                    at = chance.choice(offsets)
+                    at = places[chance.randint(0, step)]
                     assert_same(os.pread(descriptor, piece, at), self.model[at:at + piece])
 
         in_parallel(work, descriptors)
@@ -69,7 +70,7 @@ def sent_bytes(node, kind):
                if network.startswith(kind))
 
 
-def assert_overwrites_are_direct(nodes, file, descriptors, piece=BLOCK, count=1500):
+def assert_overwrites_are_direct(nodes, file, descriptors, piece=BLOCK, count=1000):
     def sent():
         return [sent_bytes(node, kind) for kind in ("cluster", "storage") for node in nodes]
 

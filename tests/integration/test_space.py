@@ -197,6 +197,8 @@ def test_copy_file_range_takes_odd_ranges_and_replaces_data_with_holes(views, mo
             data[offset:offset + length] = noise(length, offset)
             write_at(writer, noise(length, offset), offset)
         write_at(target, model, 0)
+        # The kernel cuts a copy short at the size that it knows, and cp and QEMU ask first too.
+        assert os.fstat(source).st_size == len(data)
         for start, length, to in [(1, 1, 0), (100, 8000, 4095), (60_000, MIB, 333),
                                   (2 * MIB, MIB, 2 * MIB - 7), (MIB + 50_000, 9000, 3 * MIB - 7)]:
             copy(source, target, length, start, to)
