@@ -4,6 +4,8 @@ import contextlib
 import errno
 import os
 import re
+import resource
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -147,7 +149,8 @@ def test_a_restarted_target_only_pauses_everybody(bed, outage):
         bed.await_health()
 
 
-def test_a_daemon_dies_although_it_is_invalidating_a_locked_page(proxied):
+@pytest.mark.parametrize("death", ["SIGKILL", "SIGABRT"])
+def test_a_daemon_dies_although_it_is_invalidating_a_locked_page(proxied, death):
     bed, proxies = proxied
     node, (owner, _) = cast(bed, "member")
     here, there = (each.mount_root / VOLUME / "file" for each in (node, owner))
@@ -161,7 +164,9 @@ def test_a_daemon_dies_although_it_is_invalidating_a_locked_page(proxied):
                                         lambda: reader.submit(os.pread, file, MIB, 12 * MIB))
         writing = writer.submit(write_durably, there, noise(16 * MIB, 1), os.O_DIRECT)
         wait_until("the recall to meet a page of that read", lambda: waits_for_a_page(node))
-        bed.kill(node)
+        resource.prlimit(node.process.pid, resource.RLIMIT_CORE, (0, 0))
+        node.send(signal.Signals[death])
+        assert node.await_end() == -signal.Signals[death]
         assert reading.exception().errno in (errno.ENOTCONN, errno.ECONNABORTED, errno.EIO)
         reader.submit(os.close, file)
         writing.result()

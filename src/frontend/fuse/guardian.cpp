@@ -8,18 +8,42 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <climits>
 #include <csignal>
+#include <string>
+#include <string_view>
 #include <system_error>
 
 #include "base/log.h"
+#include "base/types.h"
 
 namespace covol::fuse {
 namespace {
 
 constexpr int kDeathSignal = SIGUSR1;
+constexpr timespec kLookInterval{.tv_sec = 0, .tv_nsec = 500'000'000};
+constexpr std::size_t kMaxStatusBytes = 16 * kKiB;
 
-void await_death_of(pid_t daemon) {
+struct Parent {
+  pid_t pid = getpid();
+  std::string status_path = fmt::format("/proc/{}/status", pid);
+};
+
+// After a signal such as SIGABRT or SIGSEGV no thread ends until all have stopped, even if no core
+// is to be written. A handler could tell of that sooner, but none runs after a stack overflow.
+bool is_dumping_core(const Parent& daemon) {
+  const int file = open(daemon.status_path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  std::array<char, kMaxStatusBytes> text{};
+  const ssize_t bytes = read(file, text.data(), text.size());
+  close(file);
+  if (bytes < 0) return false;
+  const std::string_view status(text.data(), static_cast<std::size_t>(bytes));
+  return status.find("\nCoreDumping:\t1") != std::string_view::npos;
+}
+
+void await_death_of(const Parent& daemon) {
   sigset_t signals;
   sigfillset(&signals);
   pthread_sigmask(SIG_SETMASK, &signals, nullptr);
@@ -28,11 +52,13 @@ void await_death_of(pid_t daemon) {
   sigemptyset(&signals);
   sigaddset(&signals, kDeathSignal);
   siginfo_t received{};
-  while (getppid() == daemon && received.si_pid != daemon) sigwaitinfo(&signals, &received);
+  while (getppid() == daemon.pid && received.si_pid != daemon.pid && !is_dumping_core(daemon)) {
+    sigtimedwait(&signals, &received, &kLookInterval);
+  }
 }
 
 // The child of a process with threads: only system calls are safe here.
-[[noreturn]] void guard(const MountPoint& mount, pid_t daemon) {
+[[noreturn]] void guard(const MountPoint& mount, const Parent& daemon) {
   close_range(0, UINT_MAX, 0);
   prctl(PR_SET_NAME, "covold-guardian");
   await_death_of(daemon);
@@ -44,14 +70,14 @@ void await_death_of(pid_t daemon) {
                      statx(root, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) == 0 &&
                      makedev(status.stx_dev_major, status.stx_dev_minor) == mount.device;
   // While some of the daemon is left, the mount cannot be a successor's.
-  if (found && getppid() == daemon) umount2("/proc/self/fd/0", MNT_FORCE);
+  if (found && getppid() == daemon.pid) umount2("/proc/self/fd/0", MNT_FORCE);
   _exit(0);
 }
 
 }  // namespace
 
 Guardian::Guardian(const MountPoint& mount) {
-  const pid_t daemon = getpid();
+  const Parent daemon;
   child_ = fork();
   if (child_ == 0) guard(mount, daemon);
   if (child_ > 0) return;

@@ -11,7 +11,8 @@ namespace covol::fuse {
 
 class Guardian {
  public:
-  // The child acts when the calling thread ends, so that thread must outlive this object.
+  // The child acts when the process begins to dump core, or when the calling thread ends. So that
+  // thread must outlive this object.
   explicit Guardian(const MountPoint& mount);
   Guardian(const Guardian&) = delete;
   Guardian& operator=(const Guardian&) = delete;
