@@ -1,5 +1,9 @@
 """A TCP proxy between one node and its portal. It can hold a write back for any time, and refuse
-writes as a thin array does when its pool is full."""
+writes as a thin array does when its pool is full.
+
+It answers the target's pings itself. Otherwise LIO would end a held session within 6 s, and so stop
+the write whether or not Covol had fenced it.
+"""
 
 import contextlib
 import os
@@ -14,10 +18,14 @@ from testbed.commands import PATIENCE_SECONDS
 ENDED = "the session has ended"
 _HEADER_BYTES = 48
 _SCSI_COMMAND, _SCSI_RESPONSE = 0x01, 0x21
-_READ_FLAG = 0x40
+_IMMEDIATE_NOP_OUT, _NOP_IN = 0x40, 0x20
+_FINAL_FLAG, _READ_FLAG = 0x80, 0x40
+_LUN = slice(8, 16)
 _TASK_TAG = slice(16, 20)
-_TRANSFER_LENGTH = slice(20, 24)
-_COMMAND_NUMBER = slice(24, 28)
+_TRANSFER_LENGTH = _TRANSFER_TAG = slice(20, 24)
+_COMMAND_NUMBER = _STATUS_NUMBER = slice(24, 28)
+_EXPECTED_COMMAND_NUMBER = slice(28, 32)
+_NO_TAG = b"\xff" * 4
 _OPERATION = 32
 _BLOCK_ADDRESSES = {0x2A: slice(34, 38), 0x8A: slice(34, 42)}  # Of WRITE(10) and WRITE(16).
 _SENSE_KEY, _SENSE_CODE = 52, slice(62, 64)
@@ -37,6 +45,16 @@ def _pdus(connection):
 def is_large_read(pdu):
     is_read = pdu[0] & 0x3F == _SCSI_COMMAND and pdu[1] & _READ_FLAG
     return is_read and int.from_bytes(pdu[_TRANSFER_LENGTH], "big") >= 64 * KIB
+
+
+def _is_ping(pdu):
+    return pdu[0] & 0x3F == _NOP_IN and pdu[_TRANSFER_TAG] != _NO_TAG
+
+
+def _answer_to(ping):
+    fields = [bytes([_IMMEDIATE_NOP_OUT, _FINAL_FLAG]), bytes(6), ping[_LUN], _NO_TAG,
+              ping[_TRANSFER_TAG], ping[_EXPECTED_COMMAND_NUMBER], ping[_STATUS_NUMBER]]
+    return b"".join(fields).ljust(_HEADER_BYTES, b"\0")
 
 
 def _hang_up(connection):
@@ -72,6 +90,7 @@ class Connection:
         self._proxy, self._node_side, self._target_side = proxy, node_side, target_side
         self._held = None
         self._refused_tags = set()
+        self._sending = threading.Lock()
         self._fates = queue.Queue()
         self._pumps = [threading.Thread(target=pump, daemon=True)
                        for pump in (self._pump_requests, self._pump_replies)]
@@ -85,8 +104,7 @@ class Connection:
         """Sends the write on, and again after each unit attention, so that only a fence stops it.
         Gives its SCSI status, or ENDED if the session is over."""
         for _ in range(_MAX_UNIT_ATTENTIONS):
-            with contextlib.suppress(OSError):
-                self._target_side.sendall(self._held)
+            self._send_to_target(self._held)
             if (fate := self._fates.get(timeout=PATIENCE_SECONDS)) != _CHECK_CONDITION:
                 break
             for field in (_TASK_TAG, _COMMAND_NUMBER):
@@ -103,6 +121,10 @@ class Connection:
         for side in sides:
             side.close()
 
+    def _send_to_target(self, pdu):
+        with self._sending, contextlib.suppress(OSError):
+            self._target_side.sendall(pdu)
+
     def _pump_requests(self):
         for pdu in _pdus(self._node_side):
             if (wanted := self._proxy.wanted) and wanted(pdu):
@@ -112,8 +134,7 @@ class Connection:
                 self._proxy.operations.add(pdu[_OPERATION])
                 if (pool := self._proxy.pool) and pool.refuses(pdu):
                     pdu = self._doom(pdu)
-            with contextlib.suppress(OSError):
-                self._target_side.sendall(pdu)
+            self._send_to_target(pdu)
         _hang_up(self._target_side)
 
     def _doom(self, write):
@@ -132,6 +153,9 @@ class Connection:
 
     def _pump_replies(self):
         for pdu in _pdus(self._target_side):
+            if _is_ping(pdu):
+                self._send_to_target(_answer_to(pdu))
+                continue
             is_response = pdu[0] & 0x3F == _SCSI_RESPONSE
             if self._held and is_response and pdu[_TASK_TAG] == self._held[_TASK_TAG]:
                 self._fates.put(pdu[3])

@@ -14,9 +14,9 @@ def hold_a_write(proxy, disk):
     return proxy.hold(lambda pdu: disk.contents("late") in pdu, lambda: disk.begin_write("late"))
 
 
-def assert_never_lands(bed, connection, disk, *fates):
+def assert_never_lands(bed, connection, disk, fate):
     disk.write("newer")
-    assert connection.release() in fates
+    assert connection.release() == fate
     assert_same(disk.read(), disk.contents("newer"))
     assert not lun_holds(bed, disk.contents("late"))
 
@@ -65,8 +65,7 @@ def test_after_its_frozen_owner_was_evicted(proxied):
     with Disk(node, "disk") as here, Disk(others[0], "disk") as there:
         writing, connection = hold_a_write(proxies[node], here)
         with frozen(node):
-            # The target ends the session if the frozen node leaves its pings unanswered for long.
-            assert_never_lands(bed, connection, there, RESERVATION_CONFLICT, ENDED)
+            assert_never_lands(bed, connection, there, RESERVATION_CONFLICT)
             connection.drop_node()
         with fails_with(errno.EIO):
             writing.result(PATIENCE_SECONDS)
