@@ -14,7 +14,7 @@ namespace {
 
 // A node rewrites the whole registry and would drop what it does not know, so any new field needs a
 // new version.
-constexpr Seal kRegistrySeal{"COVOLREG", 2, 1};
+constexpr Seal kRegistrySeal{"COVOLREG", 2};
 
 constexpr std::size_t kMaxAddresses = 16;
 constexpr std::size_t kMaxProfileTextBytes = 300;

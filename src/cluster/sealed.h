@@ -12,7 +12,6 @@ namespace covol {
 struct Seal {
   std::string_view mark;
   std::uint32_t format_version = 0;
-  std::uint32_t oldest_version = format_version;  // That can still be read.
 };
 
 Bytes seal_bytes(Seal kind, ByteView body);

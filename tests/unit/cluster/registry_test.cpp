@@ -137,9 +137,10 @@ TEST_CASE("a registry in a later format is refused by its version") {
   CHECK(contains(outcome(read), "format version 3"));
 }
 
-TEST_CASE("a registry in the first format, whose addresses have no tiers, is still read") {
-  const Registry registry = registry_of(2);
-  CHECK(value_of(decode_registry(seal({"COVOLREG", 1}, registry))) == registry);
+TEST_CASE("a registry in an earlier format is refused too, with no advice to upgrade") {
+  const Result<Registry> read = decode_registry(seal({"COVOLREG", 1}, registry_of(1)));
+  CHECK(read.is(Errc::kUnsupported));
+  CHECK_FALSE(contains(outcome(read), "upgrade"));
 }
 
 TEST_CASE("a registry cannot make a node mount outside its mount root") {
