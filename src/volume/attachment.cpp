@@ -1,6 +1,12 @@
 #include "volume/attachment.h"
 
 namespace covol {
+namespace {
+
+// Longer than a planned move or a redial keeps a node from the coordinator.
+constexpr Duration kBriefCutOff = std::chrono::seconds(1);
+
+}  // namespace
 
 Attachment::Attachment(Loop& loop, PathSource& paths, Peers& peers, const VolumeConfig& its_config,
                        VolumeClient& its_client, const Preflight& found)
@@ -16,10 +22,12 @@ Attachment::Attachment(Loop& loop, PathSource& paths, Peers& peers, const Volume
 VolumeMode Attachment::mode() const {
   if (!heartbeat.health().ok()) return VolumeMode::kUnavailable;
   const Link* link = client.current_link();
-  if (link == nullptr || !link->lease().is_open() || route.holds_writes()) {
+  if (link == nullptr || !link->lease().is_open() || route.holds_writes() || is_settling()) {
     return VolumeMode::kPaused;
   }
-  if (!config.redirection.empty()) return VolumeMode::kFileRedirected;
+  if (!config.redirection.empty()) {
+    return cut_off_for() < kBriefCutOff ? VolumeMode::kFileRedirected : VolumeMode::kPaused;
+  }
   return route.redirected() ? VolumeMode::kBlockRedirected : VolumeMode::kDirect;
 }
 
@@ -38,6 +46,10 @@ std::vector<std::string> Attachment::reasons(const std::vector<PathState>& paths
     found.emplace_back("the heartbeat on the LUN is overdue");
   } else if (route.holds_writes()) {
     found.emplace_back("writes wait until the coordinator has settled earlier ones");
+  } else if (is_settling()) {
+    found.emplace_back("writes wait until those of a lost session can no longer land");
+  } else if (!link->attached() && !config.redirection.empty()) {
+    found.emplace_back("no connection to the coordinator, which does this node's I/O");
   } else if (!link->attached()) {
     found.emplace_back("no connection to the coordinator; I/O goes on under existing grants");
   }
@@ -57,6 +69,9 @@ Candidacy Attachment::candidacy() const {
   office.describe_term(answer);
   return answer;
 }
+
+// A suspended Lun stays unsettled, as it is the coordinator that fences its writes.
+bool Attachment::is_settling() const { return !route.redirected() && !lun.settled(); }
 
 Duration Attachment::cut_off_for() const {
   const Link* link = client.current_link();

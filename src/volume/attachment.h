@@ -15,6 +15,8 @@ struct Attachment {
   // Why the mode is not kDirect, then what else is wrong.
   [[nodiscard]] std::vector<std::string> reasons(const std::vector<PathState>& paths) const;
   [[nodiscard]] Candidacy candidacy() const;
+  // Whether writes wait for this node's own barrier.
+  [[nodiscard]] bool is_settling() const;
   [[nodiscard]] Duration cut_off_for() const;
 
   const VolumeConfig& config;

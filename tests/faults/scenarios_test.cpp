@@ -68,6 +68,30 @@ TEST_CASE("on LIO's iblock, only the configured wait keeps a slow write from lan
   REQUIRE(file.read(0, 1) == (waits ? "c" : "b"));
 }
 
+TEST_CASE("a node says that it is paused while its writes wait for its own barrier") {
+  SimCluster cluster(1, {.barrier_wait = 10s});
+  cluster.boot();
+  cluster.loop().run_for(1s);  // Or the pause would count as part of starting.
+  const std::size_t node = GENERATE(0, 1);
+  const OpenFile file = create_file(cluster, node, "disk");
+  file.write(0, kBlockBytes, 'a');
+  file.sync();
+
+  cluster.initiator(node).set_frozen(0, true);
+  PendingWrite in_doubt(file, 0, kBlockBytes, 'b');
+  cluster.loop().run_for(10ms);
+  cluster.initiator(node).drop_sessions();
+  cluster.initiator(node).set_frozen(0, false);
+  cluster.loop().run_for(5s);
+  REQUIRE_FALSE(in_doubt.has_ended());
+  const VolumeState state = cluster.volume(node).state();
+  REQUIRE(state.mode == VolumeMode::kPaused);
+  REQUIRE(state.reasons ==
+          std::vector<std::string>{"writes wait until those of a lost session can no longer land"});
+  REQUIRE_OK(in_doubt.await());
+  REQUIRE(cluster.volume(node).state().mode == VolumeMode::kDirect);
+}
+
 TEST_CASE("a read does not show a lost cache that a concurrent overwrite hides") {
   SimCluster cluster(GENERATE(range(1, 4)));
   cluster.boot();

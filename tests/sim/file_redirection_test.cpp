@@ -42,6 +42,29 @@ TEST_CASE("while files are redirected, only the coordinator's node writes data")
   cluster.target().before_each_write({});
 }
 
+TEST_CASE("a file-redirected node that is cut off from the coordinator says that it is paused") {
+  SimCluster cluster(1);
+  cluster.boot();
+  redirect(cluster, true);
+  const OpenFile file = create_file(cluster, 2, "disk");
+  cluster.network().set_cut(NodeId{2}, true);
+  PendingWrite waiting(file, 0, 1, 'a');
+  cluster.loop().run_for(100ms);
+  const VolumeState at_first = cluster.volume(2).state();
+  cluster.loop().run_for(2s);
+  const VolumeState later = cluster.volume(2).state();
+  CHECK_FALSE(waiting.has_ended());
+  cluster.network().set_cut(NodeId{2}, false);
+  REQUIRE_OK(waiting.await());
+
+  const std::string reason = "no connection to the coordinator, which does this node's I/O";
+  CHECK(at_first.mode == VolumeMode::kFileRedirected);
+  CHECK(at_first.reasons == std::vector<std::string>{"for a test", reason});
+  CHECK(later.mode == VolumeMode::kPaused);
+  CHECK(later.reasons == std::vector{reason});
+  CHECK(cluster.volume(2).state().mode == VolumeMode::kFileRedirected);
+}
+
 TEST_CASE("a redirected write that was acknowledged outlives the node that did it") {
   SimCluster cluster(GENERATE(from_range(seeds(1, 3))));
   cluster.boot();
