@@ -36,15 +36,14 @@ constexpr std::uint64_t kLargestCacheBytes = 16 * kTiB;
 
 // A lease must run out, with room to spare, before its holder can be taken for dead.
 constexpr Duration kShortestDeadAfter = std::chrono::seconds(3);
-constexpr Duration kLongestTime = std::chrono::minutes(10);
 
 Result<std::string> check_time(std::string_view text, Duration shortest) {
   const Result<Duration> duration = parse_duration(text);
   if (!duration.ok()) return duration.error();
-  if (*duration < shortest || *duration > kLongestTime) {
+  if (*duration < shortest || *duration > kLongestSetting) {
     return Error{Errc::kInvalidArgument,
                  fmt::format("{} is out of range: give from {} to {}", format_duration(*duration),
-                             format_duration(shortest), format_duration(kLongestTime))};
+                             format_duration(shortest), format_duration(kLongestSetting))};
   }
   return format_duration(*duration);
 }

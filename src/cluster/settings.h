@@ -14,6 +14,8 @@ namespace covol {
 // The reason that states and events give.
 inline constexpr const char* kAdministratorAsked = "an administrator asked for it";
 
+inline constexpr Duration kLongestSetting = std::chrono::minutes(10);
+
 struct SettingReport {
   std::string key;
   std::string value;

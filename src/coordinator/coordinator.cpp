@@ -22,7 +22,10 @@ Coordinator::Coordinator(const Surroundings& node, Term& term, Catalog& catalog,
   if (Member* deposed = victory.deposed ? state_.members.find(*victory.deposed) : nullptr) {
     deposed->watch = victory.watch;
     if (victory.grounds == Grounds::kHolderRefuses) deposed->refused_at = victory.watch.slot;
-    if (!victory.answered) deposed->last_heard = victory.watch.unchanged_since;
+    // One that has handed over is in good health, even if a canvass has missed it.
+    if (!victory.answered && victory.grounds != Grounds::kHandedOver) {
+      deposed->last_heard = victory.watch.unchanged_since;
+    }
   }
 }
 

@@ -7,7 +7,6 @@
 namespace covol {
 namespace {
 
-constexpr Duration kCanvassLimit = std::chrono::milliseconds(200);
 // While the holder is silent, nodes look this often, and so also hear sooner of its successor.
 constexpr Duration kAlertInterval = std::chrono::milliseconds(50);
 // After this long, a node bids although another was nominated.

@@ -58,6 +58,9 @@ struct Candidacy {
   }
 };
 
+// For a canvass that I/O is waiting for.
+inline constexpr Duration kCanvassLimit = std::chrono::milliseconds(200);
+
 class Peers {
  public:
   virtual ~Peers() = default;

@@ -10,7 +10,6 @@ using namespace std::chrono_literals;
 
 constexpr Duration kCalmTick = 250ms;
 constexpr Duration kTroubledTick = 50ms;
-constexpr Duration kCanvassLimit = 200ms;
 constexpr Duration kStrandedFor = 400ms;  // Time enough to log in again after a reset connection.
 constexpr Duration kOverdueAfter = 1s;
 constexpr Duration kLastWritesLimit = 1s;

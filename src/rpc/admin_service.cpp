@@ -7,6 +7,7 @@
 #include "covol/admin/v1/admin.grpc.pb.h"
 #include "platform/version.h"
 #include "rpc/admin_replies.h"
+#include "rpc/client/admin_client.h"
 #include "rpc/serving.h"
 
 namespace covol::rpc {
@@ -20,6 +21,8 @@ using grpc::ServerContext;
 constexpr Duration kCallLimit = std::chrono::seconds(90);
 constexpr Duration kCreateVolumeLimit = std::chrono::minutes(5);
 constexpr Duration kValidateLimit = std::chrono::minutes(5);
+constexpr Duration kMoveLimit = kCallLimit + move_limit(kLongestSetting);
+static_assert(std::max({kCreateVolumeLimit, kValidateLimit, kMoveLimit}) < AdminClient::kCallLimit);
 
 // The largest reply stays below the 4 MiB that a gRPC client accepts by default.
 constexpr std::uint32_t kDefaultEventLimit = 1000;
@@ -201,7 +204,8 @@ class AdminService final : public pb::Admin::Service {
   grpc::Status MoveVolume(ServerContext* context, const pb::MoveVolumeRequest* request,
                           pb::MoveVolumeResponse* response) override {
     return reply(*context, *request, *response,
-                 cluster_.as_member(&ClusterMember::move, request->volume(), request->node()));
+                 cluster_.as_member(&ClusterMember::move, request->volume(), request->node()),
+                 kMoveLimit);
   }
 
   grpc::Status RedirectVolume(ServerContext* context, const pb::RedirectVolumeRequest* request,
@@ -275,8 +279,8 @@ class AdminService final : public pb::Admin::Service {
 
   template <typename Response, typename T>
   grpc::Status reply(ServerContext& context, const Message& request, Response& response,
-                     Task<Result<T>> task) {
-    const Result<T> result = run(request, std::move(task));
+                     Task<Result<T>> task, Duration limit = kCallLimit) {
+    const Result<T> result = run(request, std::move(task), limit);
     if (!result.ok()) return fail(context, result.error());
     fill(response, *result);
     return grpc::Status::OK;

@@ -12,7 +12,6 @@ namespace {
 // Each takeover resets the LUN, so one that keeps failing is tried less and less often.
 constexpr Duration kFirstRetryDelay = std::chrono::milliseconds(100);
 constexpr Duration kMaxRetryDelay = std::chrono::seconds(30);
-constexpr Duration kCanvassLimit = std::chrono::milliseconds(200);
 constexpr Duration kSuccessorLimit = std::chrono::seconds(3);
 // When a stalled array comes back, other nodes' paths get this long to show that they work.
 constexpr Duration kForwardsAfter = std::chrono::milliseconds(500);

@@ -11,7 +11,7 @@ namespace covol {
 namespace {
 
 constexpr Duration kTwinWatch = 4 * kHeartbeatInterval;
-constexpr Duration kCanvassLimit = std::chrono::milliseconds(500);
+constexpr Duration kForwarderSearchLimit = std::chrono::milliseconds(500);
 constexpr Duration kForwardedLimit = std::chrono::seconds(10);
 
 Status check_label(const Result<Label>& label, const VolumeConfig& config) {
@@ -57,7 +57,7 @@ Task<Result<Preflight>> examine(Loop& loop, DiskReader& disk, LunInfo info,
 Task<std::optional<Result<Preflight>>> examine_through_coordinator(Loop& loop, Peers& peers,
                                                                    const VolumeConfig& config,
                                                                    Cancellation cancellation) {
-  const std::vector<Candidacy> answers = co_await peers.canvass(kCanvassLimit);
+  const std::vector<Candidacy> answers = co_await peers.canvass(kForwarderSearchLimit);
   const std::optional<Candidacy> forwarder = find_forwarder(answers);
   if (!forwarder || cancellation.cancelled()) co_return std::nullopt;
   const auto conduit = std::make_shared<Conduit>(loop);

@@ -13,8 +13,7 @@ namespace {
 constexpr Duration kPreflightRetryDelay = std::chrono::seconds(1);
 // For I/O in flight to end, and the last heartbeat to be written.
 constexpr Duration kLeavingLimit = std::chrono::seconds(5);
-constexpr Duration kCanvassLimit = std::chrono::seconds(1);
-constexpr Duration kMoveLimit = std::chrono::seconds(20);
+constexpr Duration kSuccessorAnswerLimit = std::chrono::seconds(1);
 
 class RunningVolume final : public Volume {
  public:
@@ -64,7 +63,7 @@ class RunningVolume final : public Volume {
   }
 
   Task<Status> move_to(NodeId successor) override {
-    const std::vector<Candidacy> answers = co_await peers_.canvass(kCanvassLimit);
+    const std::vector<Candidacy> answers = co_await peers_.canvass(kSuccessorAnswerLimit);
     const auto chosen = std::ranges::find(answers, successor, &Candidacy::node);
     if (chosen == answers.end() || chosen->refused) {
       co_return Error{Errc::kUnreachable, "that node does not answer"};
@@ -81,7 +80,8 @@ class RunningVolume final : public Volume {
     }
     const Future<Status> outcome(loop_);
     gate_.spawn(ask_for_hand_over(link->leadership().epoch, successor, outcome));
-    const std::optional<Status> asked = co_await outcome.get_within(kMoveLimit);
+    const std::optional<Status> asked =
+        co_await outcome.get_within(move_limit(config_.barrier_wait));
     if (!asked) co_return Error{Errc::kTimedOut, "no owner has answered since it was asked for"};
     if (!asked->ok()) co_return *asked;
     link = client_.current_link();

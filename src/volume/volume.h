@@ -50,6 +50,12 @@ struct VolumeState {
   CacheUsage cache;
 };
 
+// How long a move waits for the new owner. There is a barrier in its takeover, and another if it
+// has a node to evict.
+constexpr Duration move_limit(Duration barrier_wait) {
+  return std::chrono::seconds(20) + 2 * barrier_wait;
+}
+
 class Volume {
  public:
   // `paths` and `peers` must outlive the volume. Starts at once, in the background: it checks the
@@ -73,7 +79,7 @@ class Volume {
   // Why the volume is to be file-redirected on this node; empty if it is not. Takes effect at once.
   virtual void set_redirection(std::string reason) = 0;
   // From any node. Makes that node the coordinator, evicting nobody, or says why it could not. Ends
-  // within a bounded time.
+  // within about move_limit().
   virtual Task<Status> move_to(NodeId successor) = 0;
 
   // The other end of Peers. `from` is the authenticated caller.

@@ -55,6 +55,27 @@ TEST_CASE("a planned move evicts nobody, and holds up no direct I/O") {
   REQUIRE(count_events(cluster, EventKind::kTookOver) == 4);
 }
 
+TEST_CASE("a move evicts nobody, although its successor's canvass has missed the former owner") {
+  SimCluster cluster(GENERATE(from_range(seeds(1, 3))), {.barrier_wait = 5s});
+  cluster.boot();
+  const std::size_t owner = cluster.coordinator().value_or(0);
+  const NodeId successor = node_id((owner + 1) % 3);
+  cluster.network().set_barred(successor, node_id(owner), true);
+  REQUIRE_OK(cluster.run(cluster.volume(owner).move_to(successor)));
+  REQUIRE(evicted(cluster).empty());
+}
+
+TEST_CASE("a move is reported as done, however long its barriers take") {
+  SimCluster cluster(1);
+  cluster.boot();
+  for (std::size_t node = 0; node < 3; ++node) cluster.volume(node).set_barrier_wait(30s);
+  const bool evicts = GENERATE(false, true);
+  if (evicts) cluster.kill(2);
+  const auto move = [&] { REQUIRE_OK(cluster.run(cluster.volume(0).move_to(NodeId{1}))); };
+  REQUIRE(time_of(cluster, move) > (evicts ? 60s : 30s));
+  REQUIRE(cluster.coordinator() == 1);
+}
+
 TEST_CASE("a move to a node that cannot coordinate leaves the role where it is") {
   SimCluster cluster(1);
   cluster.boot();

@@ -14,8 +14,6 @@ namespace {
 
 using google::protobuf::Message;
 
-// Longer than any limit of the daemon's own. A frozen daemon is noticed sooner, by its silence.
-constexpr Duration kCallLimit = std::chrono::minutes(6);
 constexpr int kMaxResponseBytes = 256 * kMiB;
 
 grpc::ChannelArguments admin_arguments() {

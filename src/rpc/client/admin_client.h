@@ -16,6 +16,9 @@ namespace covol::rpc {
 
 class AdminClient {
  public:
+  // Longer than any limit of the daemon's own. A frozen daemon is noticed sooner, by its silence.
+  static constexpr Duration kCallLimit = std::chrono::minutes(25);
+
   static Result<std::unique_ptr<AdminClient>> over_socket(const std::string& path);
   // `address` is host:port.
   static std::unique_ptr<AdminClient> over_tls(const std::string& address,
