@@ -1,10 +1,11 @@
 """The workload's checks notice damage. They run here on an ordinary file system."""
 
+import errno
 import os
 
 import pytest
 
-from support import opened, write_at
+from support import fails_with, opened, write_at
 from workload.jobs import JOBS
 from workload.sectors import WrongAnswer
 
@@ -50,4 +51,21 @@ def test_a_read_names_the_write_that_landed_late(tmp_path):
         write_at(descriptor, old, 0)
     with pytest.raises(WrongAnswer, match="offset 0 has .* step 0', not .* step 8'"):
         job.step(16)
+    job.close()
+
+
+def test_a_read_that_an_error_cuts_short_is_not_taken_for_lost_data(tmp_path, monkeypatch):
+    """As when the daemon dies while only the first pages are cached."""
+    job = finished_job("handovers", tmp_path)
+    job.ledger.record(0, 0)
+    read = os.pread
+
+    def read_only_the_start(file, size_bytes, offset):
+        if offset >= 100:
+            raise OSError(errno.ENOTCONN, "the daemon has died")
+        return read(file, min(size_bytes, 100 - offset), offset)
+
+    monkeypatch.setattr(os, "pread", read_only_the_start)
+    with fails_with(errno.ENOTCONN):
+        job.step(STEPS)
     job.close()

@@ -163,12 +163,21 @@ class Handovers(Job):
         ledgers = [Ledger(self._ledgers, worker, self.kind) for worker in workers]
         before = [ledger.steps for ledger in ledgers]
         before[self._worker] = number + 1
-        found = os.pread(self._file, len(workers) * SECTOR_BYTES, 0)
+        found = self._read_start(len(workers) * SECTOR_BYTES)
         for worker, ledger in enumerate(ledgers):
             self._expect(found, worker, range(before[worker] - 1, ledger.steps + 1))
 
     def audit(self, steps: int) -> None:
         self._expect(self._path.read_bytes(), self._worker, range(steps - 1, steps + 1))
+
+    def _read_start(self, size_bytes: int) -> bytes:
+        """A cached read that fails part of the way is short. Only the next one gives the error."""
+        found = b""
+        while len(found) < size_bytes:
+            if not (more := os.pread(self._file, size_bytes - len(found), len(found))):
+                raise WrongAnswer(f"the file ends at {len(found)}, but had {size_bytes} bytes")
+            found += more
+        return found
 
     def _expect(self, contents: bytes, worker: int, steps: range) -> None:
         offset = worker * SECTOR_BYTES
