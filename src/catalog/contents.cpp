@@ -112,6 +112,15 @@ std::vector<Extent> extents(Transaction& txn, InodeId inode, Range window, std::
   return found;
 }
 
+std::uint64_t mapped_blocks(Transaction& txn, InodeId inode, Range window) {
+  const std::optional<Extent> first = extent_before(txn, inode, window.begin);
+  return (first ? first->in_file().clipped_to(window).size() : 0) +
+         txn.db.number(
+             "SELECT sum(min(blocks, ?3 - file_block)) FROM extents"
+             " WHERE inode = ?1 AND file_block >= ?2 AND file_block < ?3",
+             inode, window.begin, window.end);
+}
+
 Status commit(Transaction& txn, Incarnation writer, InodeId inode, const std::vector<Extent>& added,
               std::uint64_t size_bytes, std::optional<FileTime> modified,
               const std::vector<Range>& holes) {

@@ -10,6 +10,7 @@ namespace covol::contents {
 
 // Up to `limit` extents, clipped to `window`.
 std::vector<Extent> extents(Transaction& txn, InodeId inode, Range window, std::size_t limit);
+std::uint64_t mapped_blocks(Transaction& txn, InodeId inode, Range window);
 
 // Puts `added` and `holes` in the place of what is there, and raises the size to at least
 // `size_bytes`. Blocks that are new to the file come from the writer's pool.

@@ -376,7 +376,8 @@ std::string render(const pb::MapFileResponse& reply) {
   Table table({"FILE OFFSET", "LUN OFFSET", "LENGTH"});
   for (const pb::FileExtent& extent : reply.extents()) {
     table.add({std::to_string(extent.file_offset_bytes()),
-               std::to_string(extent.lun_offset_bytes()), std::to_string(extent.length_bytes())});
+               std::to_string(extent.lun_offset_bytes()),
+               std::to_string(extent.length_bytes()) + (extent.reserved() ? " reserved" : "")});
   }
   const int count = reply.extents_size();
   return fmt::format("{} bytes in {} extent{} on LUN {}\n{}", reply.size_bytes(), count,

@@ -126,6 +126,9 @@ class Client {
   virtual Task<Result<Attributes>> attributes(HandleId handle) = 0;
   // Unlike a change by inode, this is not made in the name of an incarnation that has ended.
   virtual Task<Result<Attributes>> change_attributes(HandleId handle, AttributeChange change) = 0;
+  // Before a write: takes away the file's capabilities, and perhaps its set-id bits. The front end
+  // may be holding the file's pages meanwhile.
+  virtual Task<Status> drop_privileges(HandleId handle, bool set_id_too) = 0;
   // Any alignment. Short only at the end of the file.
   virtual Task<Result<std::size_t>> read(HandleId handle, std::uint64_t offset, ByteSpan data) = 0;
   virtual Task<Status> write(HandleId handle, std::uint64_t offset, ByteView data) = 0;

@@ -168,26 +168,29 @@ Task<Status> FileIo::write_claimed(File& file, std::uint64_t offset, ByteView da
   co_return status;
 }
 
-Task<Status> FileIo::write_shared(File& file, std::uint64_t offset, ByteView data) {
+Task<Result<bool>> FileIo::write_shared(Claims::Claim pin, File& file, std::uint64_t offset,
+                                        ByteView data) {
+  const Claims::Claim held(std::move(pin));
   const Range blocks = blocks_of(offset, data.size());
-  // Taken now: a grant that arrives meanwhile may make the map forget its reserved blocks.
-  const std::vector<Extent> mapped = file.extents.within(blocks);
   while (file.writes.overlap(blocks)) co_await file.changed.wait();
+  const std::vector<Extent> mapped = file.extents.within(blocks);
+  if (!op::can_share(op::Access::kWrite, {offset, offset + data.size()}, file.size_bytes, mapped))
+    co_return false;
   const Claims::Claim claim(file.writes, blocks);
   cache_.drop(file.inode, blocks);
   Status status;
   if (file.writable.overlaps(blocks)) status = co_await disk_.flush();
-  if (!status.ok()) co_return status;
+  if (!status.ok()) co_return status.error();
   std::vector<Task<Status>> writes;
   for (const Extent& extent : mapped) {
     const Piece<ByteView> piece = piece_of(extent, offset, data);
     writes.push_back(disk_.write_shared(piece.offset, piece.data));
   }
   status = co_await run_all(loop_, std::move(writes));
-  if (!status.ok()) co_return status;
+  if (!status.ok()) co_return status.error();
   mark_written(file, mapped);
   file.note_change(0, loop_);
-  co_return status;
+  co_return true;
 }
 
 Task<Status> FileIo::clean_tail(File& file) {
@@ -253,13 +256,14 @@ Task<Result<std::uint64_t>> FileIo::write(File& file, std::optional<std::uint64_
   if (!offset) append_turn = co_await file.append_turn.acquire();
   const std::uint64_t at = offset.value_or(kMaxFileBytes);
   may_share = may_share && offset && (at | data.size()) % disk_.sector_bytes() == 0;
-  const Result<Claims::Claim> pin =
+  Result<Claims::Claim> pin =
       co_await files_.pin(file, op::Access::kWrite, at, data.size(), may_share);
   if (!pin.ok()) co_return pin.error();
   if (!file.holds(op::Access::kWrite, at, data.size())) {
-    const Status shared = co_await write_shared(file, at, data);
+    const Result<bool> shared = co_await write_shared(std::move(*pin), file, at, data);
     if (!shared.ok()) co_return shared.error();
-    co_return at;
+    if (*shared) co_return at;
+    co_return co_await write(file, offset, data);
   }
   const bool needs_receipt = errand != nullptr && !offset;
   if (needs_receipt) {

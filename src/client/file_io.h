@@ -50,7 +50,9 @@ class FileIo {
   // These need a pin. Only one of them at a time works on a block.
   Task<Status> write_pinned(File& file, std::uint64_t offset, ByteView data, const Errand* errand);
   Task<Status> write_claimed(File& file, std::uint64_t offset, ByteView data);
-  Task<Status> write_shared(File& file, std::uint64_t offset, ByteView data);
+  // Ends the pin. False, with nothing written, if this node has changed the map meanwhile.
+  Task<Result<bool>> write_shared(Claims::Claim pin, File& file, std::uint64_t offset,
+                                  ByteView data);
   Task<Status> clean_tail(File& file);
   Task<Result<std::optional<std::uint64_t>>> find_receipt(const File& file, op::Receipt wanted);
   // Fails with kStopped if there is an errand, and it is no longer wanted.

@@ -101,10 +101,14 @@ Task<Status> FileIo::change_pinned(const FileRef& file, Kind kind, Range bytes,
   cache_.drop(file->inode, whole);
   if (kind == Kind::kPunch) co_return co_await punch(file, whole);
   for (Extent extent : file->extents.written(whole)) {
+    // It may merge with its neighbours, after which a commit could not tell how many rows it
+    // replaces.
+    if (++file->extents_dropped > op::kMaxExtentsPerCommit) status = co_await files_.commit(file);
+    if (!status.ok()) break;
     extent.reserved = true;
     file->remap(extent);
+    file->note_change(0, loop_);
   }
-  file->note_change(0, loop_);
   co_return status;
 }
 

@@ -212,8 +212,9 @@ Task<Status> FileTable::give_back(InodeId inode, bool keep_reading) {
 }
 
 Task<> FileTable::stop_sharing(InodeId inode) {
-  // A failure ends the incarnation.
-  [[maybe_unused]] const Status returned = co_await give_back(inode, true);
+  const op::StopSharing request{inode};
+  // It fails only with the incarnation.
+  [[maybe_unused]] const Result<op::Done> recalled = co_await link_.call(request);
 }
 
 Task<Status> FileTable::return_grants() {
@@ -261,7 +262,7 @@ void FileTable::tick() {
     if (file->is_dirty() && !file->commit_scheduled && now - file->dirty_since >= kCommitAfter) {
       gate_.spawn(commit_in_background(file));
     }
-    if (!file->shared.empty() && now - file->shared_since >= kShareFor) {
+    if (!file->shared.empty() && now - file->shared_since >= kShareFor && link_.attached()) {
       file->shared_since = now;
       gate_.spawn(stop_sharing(inode));
     }

@@ -1,5 +1,7 @@
 #include "client/tenure.h"
 
+#include <algorithm>
+
 namespace covol {
 namespace {
 
@@ -7,7 +9,8 @@ constexpr Duration kTickInterval = std::chrono::milliseconds(250);
 // Keeps short the time for which acknowledged writes exist only in the array's volatile cache.
 constexpr Duration kFlushInterval = std::chrono::seconds(1);
 constexpr Duration kTidyInterval = std::chrono::seconds(5);
-// To reserve more than this, it is worth asking first whether it can fit.
+// A larger reservation that cannot fit must not fill the volume, and stop every guest, before it
+// fails.
 constexpr std::uint64_t kLargeReservationBytes = 16 * kMiB;
 
 }  // namespace
@@ -140,17 +143,22 @@ Task<Result<std::vector<Xattr>>> Tenure::xattrs(InodeId inode) {
   co_return co_await link_.call(request);
 }
 
-// A reservation that cannot fit must not fill the volume, and stop every guest, before it fails.
-Task<Status> Tenure::check_space_for(InodeId inode, std::uint64_t length_bytes) {
-  for (const bool settled : {false, true}) {
-    const Result<Attributes> file = co_await attributes(inode);
-    if (!file.ok()) co_return file.error();
-    const op::GetSpace request{settled};
-    const Result<SpaceUsage> space = co_await link_.call(request);
-    if (!space.ok()) co_return space.error();
-    if (length_bytes <= space->free_bytes + file->blocks * kBlockBytes) co_return Status{};
+Task<Status> Tenure::drop_privileges(File& file, bool set_id_too) {
+  const KernelWait waiting(file);
+  if (set_id_too) {
+    Result<Attributes> found = co_await attributes(file.inode);
+    if (found.ok() && set_id_bits(found->mode) != 0) {
+      const AttributeChange change{.permissions = found->mode & ~set_id_bits(found->mode)};
+      found = co_await change_attributes(file.inode, change);
+    }
+    if (!found.ok()) co_return found.error();
   }
-  co_return Error{Errc::kNoSpace, "the volume has not that much space"};
+  const Result<std::vector<Xattr>> all = co_await xattrs(file.inode);
+  if (!all.ok() || std::ranges::count(*all, kCapabilitiesXattr, &Xattr::name) == 0)
+    co_return status_of(all);
+  op::ChangeXattr removal{file.inode, {kCapabilitiesXattr}};
+  const Result<op::Done> removed = co_await link_.call(std::move(removal));
+  co_return status_of(removed);
 }
 
 Task<Status> Tenure::change_space(FileRef file, SpaceChange change, const Errand* errand) {
@@ -163,8 +171,9 @@ Task<Status> Tenure::change_space(FileRef file, SpaceChange change, const Errand
   if (errand == nullptr && redirects())
     co_return co_await redirected_io_.change_space(*file, change);
   if (change.kind != SpaceChange::Kind::kPunch && change.length_bytes > kLargeReservationBytes) {
-    Status fits = co_await check_space_for(file->inode, change.length_bytes);
-    if (!fits.ok()) co_return fits;
+    const op::CheckRoom request{file->inode, blocks_of(change.offset, change.length_bytes)};
+    const Result<op::Done> fits = co_await link_.call(request);
+    if (!fits.ok()) co_return fits.error();
   }
   co_return co_await io_.change_space(file, change, errand);
 }

@@ -24,6 +24,7 @@ class Tenure final : private Link::Listener {
   Task<Result<Attributes>> attributes(InodeId inode);
   Task<Result<Attributes>> change_attributes(InodeId inode, AttributeChange change);
   Task<Result<std::vector<Xattr>>> xattrs(InodeId inode);
+  Task<Status> drop_privileges(File& file, bool set_id_too);
   // The coordinator's node does this node's file I/O.
   [[nodiscard]] bool redirects() const;
   // Does another node's file I/O, and returns the encoded response.
@@ -50,7 +51,6 @@ class Tenure final : private Link::Listener {
   Task<Result<Bytes>> serve(const op::WriteFile& write, const Errand& errand);
   Task<Result<Bytes>> serve(const op::GrowFile& request, const Errand& errand);
   Task<Result<Bytes>> serve(const op::ChangeSpace& request, const Errand& errand);
-  Task<Status> check_space_for(InodeId inode, std::uint64_t length_bytes);
   Task<Result<bool>> grow(InodeId inode, std::uint64_t size_bytes, const Errand* errand);
   Task<> keep_house();
   Task<> keep_flushing();

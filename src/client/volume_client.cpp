@@ -146,12 +146,10 @@ Task<Status> VolumeClient::remove_directory(InodeId directory, std::string name)
 
 Task<Status> VolumeClient::rename(InodeId from_directory, std::string from_name,
                                   InodeId to_directory, std::string to_name, RenameMode mode) {
-  if (!unconfirmed_.empty()) {
-    const Result<Attributes> moved = co_await lookup(from_directory, from_name);
-    Status whole = status_of(moved);
-    if (moved.ok()) whole = co_await confirm_closed(moved->inode);
-    if (!whole.ok()) co_return whole;
-  }
+  Status whole = co_await confirm_closed(from_directory, from_name);
+  if (whole.ok() && mode == RenameMode::kExchange)
+    whole = co_await confirm_closed(to_directory, to_name);
+  if (!whole.ok()) co_return whole;
   Task<Status> renaming = without_value(call(
       op::Rename{from_directory, std::move(from_name), to_directory, std::move(to_name), mode}));
   co_return co_await renaming;

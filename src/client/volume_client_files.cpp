@@ -53,7 +53,7 @@ Task<Result<CreatedFile>> VolumeClient::create_in(Tenure& tenure, op::Create req
     tenure.files().get(inode)->accept({.access = op::Access::kWrite,
                                        .blocks = Range::all(),
                                        .mapped = Range::all(),
-                                       .privileged = has_set_id(created->attributes.mode)});
+                                       .privileged = set_id_bits(created->attributes.mode) != 0});
   }
   const Result<OpenedFile> opened = co_await open_in(tenure, inode, mode);
   // The file exists, so this must not be tried again.
@@ -135,6 +135,12 @@ Task<Result<Attributes>> VolumeClient::change_attributes(HandleId handle, Attrib
   return refreshed(retrying(handle, [change](const Access& it) {
     return it.tenure->change_attributes(it.file->inode, change);
   }));
+}
+
+Task<Status> VolumeClient::drop_privileges(HandleId handle, bool set_id_too) {
+  return retrying(handle, [set_id_too](const Access& it) {
+    return it.tenure->drop_privileges(*it.file, set_id_too);
+  });
 }
 
 Task<Result<Attributes>> VolumeClient::attributes(HandleId handle) {
@@ -253,6 +259,13 @@ Task<> VolumeClient::watch_close(InodeId inode, Future<Status> outcome) {
   file.lost = file.lost || !synced.ok();
   if (--file.closes == 0 && !file.lost) unconfirmed_.erase(inode);
   confirmed_.notify_all();
+}
+
+Task<Status> VolumeClient::confirm_closed(InodeId directory, std::string name) {
+  if (unconfirmed_.empty()) co_return Status{};
+  const Result<Attributes> file = co_await lookup(directory, std::move(name));
+  if (!file.ok()) co_return file.error();
+  co_return co_await confirm_closed(file->inode);
 }
 
 Task<Status> VolumeClient::confirm_closed(InodeId inode) {

@@ -97,9 +97,9 @@ msg::Reply Call::make_reply(const Status& outcome, Effects effects) {
     // away in the background.
     const bool steady =
         attributes && attributes->links > 0 && state_.grants.writers(inode, node()).empty();
-    const bool watched = (steady || xattrs) && state_.watchers.try_watch(node(), inode);
-    if (!watched || !steady) attributes.reset();
-    if (!watched) xattrs.reset();
+    if (steady && state_.watchers.try_watch(node(), inode)) continue;
+    attributes.reset();
+    xattrs.reset();
   }
   for (NameChange& name : effects.names) {
     const bool cacheable = state_.watchers.try_watch(node(), name.directory);

@@ -138,6 +138,10 @@ bool GrantTable::note_contest(InodeId inode, NodeId asker, op::Access access, Ra
          });
 }
 
+void GrantTable::forget_contests(InodeId inode, NodeId node) {
+  if (holders(inode).contains(node)) files_[inode][node].contests = 0;
+}
+
 Range GrantTable::rivals_extent(InodeId inode, NodeId asker, Range blocks) const {
   Range extent = blocks;
   for (const auto& [node, holding] : holders(inode)) {

@@ -39,6 +39,7 @@ class GrantTable {
 
   // Notes that an access which could be shared has rivals. True if the time has come to share.
   [[nodiscard]] bool note_contest(InodeId inode, NodeId asker, op::Access access, Range blocks);
+  void forget_contests(InodeId inode, NodeId node);
   // `blocks`, widened to the ends of the rival grants that keep it from being shared.
   [[nodiscard]] Range rivals_extent(InodeId inode, NodeId asker, Range blocks) const;
 

@@ -34,24 +34,30 @@ class Service {
   Task<msg::Reply> handle(Call& call, const op::HandOver& request);
   void announce_deletion(InodeId inode);
 
-  // Whatever involves grants or pools: service_data.cpp.
+  // Whatever involves grants: service_data.cpp.
   Task<msg::Reply> handle(Call& call, const op::GetAttributes& get);
   Task<msg::Reply> handle(Call& call, const op::ChangeAttributes& change);
   Task<msg::Reply> handle(Call& call, const op::ChangeXattr& change);
   Task<msg::Reply> handle(Call& call, const op::Acquire& acquire);
+  Task<msg::Reply> handle(Call& call, const op::StopSharing& stop);
   Task<msg::Reply> handle(Call& call, const op::Commit& commit);
   Task<msg::Reply> handle(Call& call, const op::SyncWriters& sync);
   Task<msg::Reply> handle(Call& call, const op::AnnounceSize& announce);
   Task<msg::Reply> handle(Call& call, const op::GetExtents& get);
+  Task<Status> recall(InodeId inode, std::optional<NodeId> asker, op::Access access, Range blocks);
+  Task<Status> recall_from(std::vector<NodeId> nodes, InodeId inode, Range blocks,
+                           bool keep_reading);
+  Task<Status> commit_writers(InodeId inode, std::optional<NodeId> asker);
+  Task<> finish_truncating(InodeId inode, InodeLocks::Lock lock);
+
+  // Free space and pools: service_space.cpp.
   Task<msg::Reply> handle(Call& call, const op::GetSpace& get);
+  Task<msg::Reply> handle(Call& call, const op::CheckRoom& check);
   Task<msg::Reply> handle(Call& call, const op::Refill& refill);
   Task<msg::Reply> handle(Call& call, const op::ReturnSpace& returned);
   // Like Call::change(), but if the volume is full, recalls every pool and tries once more.
   Task<msg::Reply> change_making_room(Call& call, std::vector<InodeId> expected, Call::Work work);
   Task<Status> make_room();
-  Task<Status> recall(InodeId inode, std::optional<NodeId> asker, op::Access access, Range blocks);
-  Task<Status> commit_writers(InodeId inode, std::optional<NodeId> asker);
-  Task<> finish_truncating(InodeId inode, InodeLocks::Lock lock);
 
   // Locks: service_locks.cpp.
   Task<msg::Reply> handle(Call& call, const op::Lock& lock);

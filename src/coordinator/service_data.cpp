@@ -3,7 +3,6 @@
 #include "catalog/contents.h"
 #include "catalog/inodes.h"
 #include "catalog/records.h"
-#include "catalog/space.h"
 #include "catalog/xattrs.h"
 #include "coordinator/service.h"
 
@@ -19,7 +18,8 @@ Result<op::Grant> survey_file(Transaction& txn, const op::Acquire& acquire) {
                   .blocks = needed,
                   .mapped = Range::from(std::max(acquire.map_from_block, needed.begin)),
                   .size_bytes = file->size_bytes};
-  grant.privileged = has_set_id(file->mode) || xattrs::has(txn, acquire.inode, kCapabilitiesXattr);
+  grant.privileged =
+      set_id_bits(file->mode) != 0 || xattrs::has(txn, acquire.inode, kCapabilitiesXattr);
   grant.extents = contents::extents(txn, acquire.inode, grant.mapped, op::kMaxExtentsPerReply);
   if (grant.extents.size() == op::kMaxExtentsPerReply) {
     grant.mapped.end = grant.extents.back().in_file().end;
@@ -47,9 +47,13 @@ void set_range(op::Grant& grant, Range blocks) {
 // The caller holds the file's lock.
 Task<Status> Service::recall(InodeId inode, std::optional<NodeId> asker, op::Access access,
                              Range blocks) {
-  const bool keep_reading = access == op::Access::kRead;
-  return state_.members.demand(state_.grants.rivals(inode, asker, access, blocks),
-                               msg::Recall{inode, blocks, keep_reading},
+  return recall_from(state_.grants.rivals(inode, asker, access, blocks), inode, blocks,
+                     access == op::Access::kRead);
+}
+
+Task<Status> Service::recall_from(std::vector<NodeId> nodes, InodeId inode, Range blocks,
+                                  bool keep_reading) {
+  return state_.members.demand(std::move(nodes), msg::Recall{inode, blocks, keep_reading},
                                [=, this](NodeId node, const msg::Answer& answer) {
                                  state_.grants.revoke(inode, node, blocks, keep_reading);
                                  state_.grants.revoke(inode, node, answer.released, keep_reading);
@@ -113,6 +117,16 @@ Task<msg::Reply> Service::handle(Call& call, const op::Acquire& acquire) {
   }
 }
 
+Task<msg::Reply> Service::handle(Call& call, const op::StopSharing& stop) {
+  const InodeLocks::Lock lock = co_await state_.locks.acquire(stop.inode);
+  if (!call.is_current()) co_return msg::Reply{};
+  std::vector<NodeId> asker = {call.node()};
+  const Status recalled = co_await recall_from(std::move(asker), stop.inode, Range::all(), true);
+  if (!recalled.ok()) co_return failure(recalled.error());
+  state_.grants.forget_contests(stop.inode, call.node());
+  co_return msg::Reply{.response = encode(op::Done{})};
+}
+
 Task<msg::Reply> Service::handle(Call& call, const op::Commit& commit) {
   const auto may_write = [&](Range blocks) {
     return state_.grants.may_write(commit.inode, call.node(), blocks);
@@ -154,7 +168,7 @@ Task<msg::Reply> Service::handle(Call& call, const op::GetAttributes& get) {
 
 Task<msg::Reply> Service::handle(Call& call, const op::ChangeAttributes& change) {
   const bool truncates = change.change.size_bytes.has_value();
-  const bool privileges = has_set_id(change.change.permissions.value_or(0));
+  const bool privileges = set_id_bits(change.change.permissions.value_or(0)) != 0;
   InodeLocks::Lock lock;
   if (truncates || privileges || change.change.modified) {
     // From the asker too. Blocks must not be freed under a grant, and a time that a writer has yet
@@ -233,55 +247,6 @@ Task<msg::Reply> Service::handle(Call& call, const op::GetExtents& get) {
     return encode(contents::extents(txn, get.inode, window, op::kMaxExtentsPerReply));
   };
   co_return co_await call.ask(work);
-}
-
-Task<msg::Reply> Service::handle(Call& /*call*/, const op::GetSpace& get) {
-  if (get.settled) {
-    const Status made = co_await make_room();
-    if (!made.ok()) co_return failure(made.error());
-  }
-  co_return msg::Reply{.response = encode(space::usage(state_.catalog.counters()))};
-}
-
-Task<msg::Reply> Service::handle(Call& call, const op::Refill& refill) {
-  const Call::Work work = [&](Transaction& txn) {
-    return respond(space::lend(txn, call.incarnation(), refill.wanted_blocks));
-  };
-  return refill.urgent ? change_making_room(call, {}, work) : call.change({}, work);
-}
-
-Task<msg::Reply> Service::change_making_room(Call& call, std::vector<InodeId> expected,
-                                             Call::Work work) {
-  msg::Reply reply = co_await call.change(std::move(expected), work);
-  if (!reply.error || reply.error->code != Errc::kNoSpace) co_return reply;
-  const Status made = co_await make_room();
-  if (!made.ok()) co_return failure(made.error());
-  co_return co_await call.change({}, work);
-}
-
-Task<Status> Service::make_room() {
-  std::vector<NodeId> everybody;
-  for (const auto& [node, member] : state_.members.all()) everybody.push_back(node);
-  Task<Status> shedding = state_.members.demand(std::move(everybody), msg::Shed{});
-  Status status = co_await shedding;
-  if (status.ok()) status = co_await reaper_.sweep();
-  if (status.ok()) status = co_await unmapper_.free_all();
-  co_return status;
-}
-
-Task<msg::Reply> Service::handle(Call& call, const op::ReturnSpace& returned) {
-  return call.change({}, [&](Transaction& txn) -> Result<Bytes> {
-    if (returned.blocks.size() > op::kMaxRangesPerReturn ||
-        std::ranges::any_of(returned.blocks, &Range::empty)) {
-      return Error{Errc::kProtocol, "a node returned a malformed list of blocks"};
-    }
-    for (const Range blocks : returned.blocks) {
-      const Status taken = space::take_from_pool(txn, call.incarnation(), blocks);
-      if (!taken.ok()) return taken.error();
-      space::release(txn, blocks);
-    }
-    return respond(Status{});
-  });
 }
 
 }  // namespace covol

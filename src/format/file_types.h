@@ -31,7 +31,10 @@ inline constexpr std::uint32_t kSetGroupId = 02000;
 
 // A file with this attribute, or with a set-id bit, is privileged. A write takes that away.
 inline constexpr const char* kCapabilitiesXattr = "security.capability";
-constexpr bool has_set_id(std::uint32_t mode) { return (mode & (kSetUserId | kSetGroupId)) != 0; }
+// Set-group-id counts only if the group may execute the file.
+constexpr std::uint32_t set_id_bits(std::uint32_t mode) {
+  return mode & ((mode & 010) != 0 ? kSetUserId | kSetGroupId : kSetUserId);
+}
 
 // Wider than WallTime, since users may set a file's times to anything.
 struct FileTime {

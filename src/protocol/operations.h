@@ -53,8 +53,15 @@ struct List {
 
 struct GetSpace {
   using Response = SpaceUsage;
-  bool settled = false;  // First free all that is waiting to be freed.
-  static auto fields(auto& self) { return std::tie(self.settled); }
+  static auto fields(auto&) { return std::tie(); }
+};
+
+// Fails with kNoSpace if the holes among these blocks are more than the volume can free.
+struct CheckRoom {
+  using Response = Done;
+  InodeId inode{};
+  Range blocks;
+  static auto fields(auto& self) { return std::tie(self.inode, self.blocks); }
 };
 
 // Has every writer commit first.
@@ -127,6 +134,13 @@ struct Acquire {
     return std::tie(self.inode, self.access, self.offset, self.length_bytes, self.map_from_block,
                     self.may_share);
   }
+};
+
+// Has the coordinator recall the asker's shared grants.
+struct StopSharing {
+  using Response = Done;
+  InodeId inode{};
+  static auto fields(auto& self) { return std::tie(self.inode); }
 };
 
 // Has every other writer flush and commit.
@@ -349,6 +363,7 @@ using Operation =
     std::variant<Lookup, GetAttributes, ReadSymlink, List, GetSpace, GetExtents, ReadRecord,
                  Acquire, SyncWriters, AnnounceSize, Create, Link, Remove, Rename, ChangeAttributes,
                  Commit, Refill, ReturnSpace, WriteRecord, HandOver, ReadFile, WriteFile, GrowFile,
-                 FindReceipt, GetXattrs, ChangeXattr, Lock, FindConflict, GetHolders, ChangeSpace>;
+                 FindReceipt, GetXattrs, ChangeXattr, Lock, FindConflict, GetHolders, ChangeSpace,
+                 CheckRoom, StopSharing>;
 
 }  // namespace covol::op

@@ -316,6 +316,7 @@ void fill(pb::MapFileResponse& out, const FileMap& map) {
     entry.set_file_offset_bytes(extent.file_block * kBlockBytes);
     entry.set_lun_offset_bytes(raw(offset_of_block(extent.disk_block)));
     entry.set_length_bytes(extent.blocks * kBlockBytes);
+    entry.set_reserved(extent.reserved);
   }
 }
 

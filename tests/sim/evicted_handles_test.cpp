@@ -39,6 +39,10 @@ TEST_CASE("a file whose writes were lost after it was closed replaces no other")
   cluster.network().set_down(node_id(node), false);
   cluster.set_frozen(node, false);
   REQUIRE(rename.await().is(Errc::kIo));
+  REQUIRE(cluster
+              .run(draft.client.rename(kRootInode, "settings", kRootInode, "draft",
+                                       RenameMode::kExchange))
+              .is(Errc::kIo));
   REQUIRE(open_file(cluster, node, "settings").read(0, 10) == "ooo");
 
   const OpenFile again = open_file(cluster, node, "draft");

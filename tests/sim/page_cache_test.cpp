@@ -1,5 +1,5 @@
 // The client's dealings with a front end's cache, whose invalidations can be slow or stuck.
-#include "sim/files.h"
+#include "sim/scenario.h"
 
 namespace covol::test {
 namespace {
@@ -75,6 +75,28 @@ TEST_CASE("a write elsewhere waits for the cache to be emptied, unless that woul
   CHECK(answered);
   CHECK(cache.invalidated.covers({0, 1}));
   loop.run(cluster.client(2).set_invalidator(nullptr));
+}
+
+TEST_CASE("a write's checks wait for no invalidation, which may be waiting for the write's page") {
+  SimCluster cluster(1);
+  cluster.boot();
+  HeldInvalidator cache(cluster.loop());
+  cluster.run(cluster.client(2).set_invalidator(&cache));
+  const OpenFile other = create_file(cluster, 1, "program");
+  const OpenFile file = open_file(cluster, 2, "program", {.writable = true, .cached = true});
+  file.write(0, 1, 'a');
+  CHECK_FALSE(file.client.may_be_privileged(file.inode));
+  Pending chmod(cluster, other.client.change_attributes(file.inode, {.permissions = 04777}));
+  cluster.loop().run_for(1s);
+  Pending dropping(cluster, file.client.drop_privileges(file.handle, true));
+  cluster.loop().run_for(1s);
+  CHECK(dropping.has_ended());
+  cache.let_go.set();
+  CHECK(chmod.await().ok());
+  CHECK(file.client.may_be_privileged(file.inode));
+  CHECK(cluster.run(file.client.drop_privileges(file.handle, true)).ok());
+  CHECK(other.attributes().mode == (kTypeRegular | 0777));
+  cluster.run(cluster.client(2).set_invalidator(nullptr));
 }
 
 TEST_CASE("a front end that follows a file's size hears of growth before the write returns") {

@@ -59,6 +59,11 @@ TEST_CASE("a reservation that cannot fit takes nothing") {
   const OpenFile file = create_file(cluster, 1, "disk");
   REQUIRE(file.try_change_space(SpaceChange::Kind::kReserve, 0, kGiB).is(Errc::kNoSpace));
   REQUIRE(file.attributes().blocks == 0);
+  file.reserve(0, 150 * kMiB);
+  REQUIRE(file.try_change_space(SpaceChange::Kind::kReserve, 140 * kMiB, 100 * kMiB)
+              .is(Errc::kNoSpace));
+  REQUIRE(file.attributes().blocks * kBlockBytes == 150 * kMiB);
+  file.reserve(10 * kMiB, 160 * kMiB);
 }
 
 TEST_CASE(
@@ -91,6 +96,18 @@ TEST_CASE("space reserved past the end of an open, deleted file stays its own ac
   file.write(0, kMiB, 'a');
   file.sync();
   sound_audit(cluster);
+}
+
+TEST_CASE("zeroing many extents commits as it goes, so that no transaction replaces them all") {
+  SimCluster cluster(1);
+  cluster.boot();
+  const OpenFile file = create_file(cluster, member(cluster), "disk");
+  file.reserve(0, 16 * kMiB);
+  for (std::uint64_t at = 0; at < 16 * kMiB; at += 2 * kBlockBytes) file.write(at, 1, 'x');
+  file.sync();
+  REQUIRE(sound_audit(cluster).extents == 4096);
+  REQUIRE_OK(file.try_change_space(SpaceChange::Kind::kZero, 0, 16 * kMiB));
+  REQUIRE(sound_audit(cluster).extents <= 1100);
 }
 
 TEST_CASE("a punch waits for the reads of the blocks that it frees") {

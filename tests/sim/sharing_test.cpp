@@ -71,6 +71,23 @@ TEST_CASE("a lost session costs no error where another node has overwritten what
   REQUIRE(a.read(0, 1) == "b");
 }
 
+TEST_CASE("a shared write that waited for its turn goes by the map as it is then") {
+  SimCluster cluster(1);
+  cluster.boot();
+  const OpenFile a = create_file(cluster, member(cluster, 0), "disk");
+  a.write(0, kBlocks * kBlockBytes, 'x');
+  overwrite_in_turns(a, open_file(cluster, member(cluster, 1), "disk"), 100);
+  cluster.target().delay_each_write(
+      [](const SimWrite& write) { return write.data.back() == std::byte{'s'} ? 300ms : 0ms; });
+  const PendingWrite slow(a, 10 * kBlockBytes, 2 * kBlockBytes, 's');
+  PendingWrite behind(a, 5 * kBlockBytes, 6 * kBlockBytes, 'b');
+  a.punch(0, 8 * kBlockBytes);
+  a.sync();
+  REQUIRE_FALSE(behind.has_ended());
+  REQUIRE_OK(behind.await());
+  REQUIRE(a.read(5 * kBlockBytes, 1) == "b");
+}
+
 TEST_CASE("a node that is left alone with a shared file caches it again") {
   SimCluster cluster(1, {.cache_bytes = kMiB});
   cluster.boot();
@@ -79,8 +96,7 @@ TEST_CASE("a node that is left alone with a shared file caches it again") {
   a.write(0, kBlocks * kBlockBytes, 'x');
   const OpenFile b = open_file(cluster, member(cluster, 1), "disk");
   overwrite_in_turns(a, b, 100);
-  b.close();
-  cluster.loop().run_for(65s);
+  cluster.loop().run_for(35s);
   REQUIRE(a.read(0, 1) == a.read(0, 1));
   REQUIRE(cache_of(cluster, node).hits == 1);
 }

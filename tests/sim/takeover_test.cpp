@@ -215,4 +215,16 @@ TEST_CASE("nodes that start before the array wait for it") {
 }
 
 }  // namespace
+TEST_CASE("a node that has only looked at a file does not hold up its writer when it dies") {
+  SimCluster cluster(1);
+  cluster.boot();
+  const OpenFile file = create_file(cluster, member(cluster, 0), "disk");
+  file.write(0, 1, 'a');
+  Client& onlooker = cluster.client(member(cluster, 1));
+  REQUIRE_OK(cluster.run(onlooker.attributes(file.inode)));
+  REQUIRE_OK(cluster.run(onlooker.xattrs(file.inode)));
+  cluster.set_frozen(member(cluster, 1), true);
+  REQUIRE(time_of(cluster, [&] { file.sync(); }) < 100ms);
+}
+
 }  // namespace covol::test

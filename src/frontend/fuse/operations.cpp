@@ -2,8 +2,6 @@
 
 #include <linux/fuse.h>
 
-#include <algorithm>
-
 #include "base/log.h"
 #include "frontend/fuse/translate.h"
 
@@ -23,7 +21,7 @@ bool owner_may_open(const Attributes& file, std::uint32_t uid, int flags) {
   const bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC) != 0;
   const std::uint32_t needed = (reads ? S_IRUSR : 0) | (writes ? S_IWUSR : 0);
   return file.is(kTypeRegular) && file.uid == uid && (file.mode & needed) == needed &&
-         set_id_bits(file) == 0;
+         set_id_bits(file.mode) == 0;
 }
 
 }  // namespace
@@ -195,8 +193,10 @@ Task<> Operations::read(fuse_req_t request, HandleId handle, std::uint64_t offse
 
 Task<> Operations::write(fuse_req_t request, Write write) {
   Status status;
+  // The kernel does not do this for writes that bypass its cache, nor for bits that another node
+  // has set.
   if (!write.from_mapping && client_.may_be_privileged(write.inode)) {
-    status = co_await drop_privileges(write);
+    status = co_await client_.drop_privileges(write.handle, write.clears_set_id);
     if (!status.ok()) co_return reply_error(request, status.error());
   }
   if ((write.flags & O_APPEND) != 0) {
@@ -212,25 +212,6 @@ Task<> Operations::write(fuse_req_t request, Write write) {
   }
   if (!status.ok()) co_return reply_error(request, status.error());
   fuse_reply_write(request, write.data.size());
-}
-
-// The kernel does not for writes that bypass its cache, nor for bits that another node has set.
-Task<Status> Operations::drop_privileges(const Write& write) {
-  if (write.clears_set_id) {
-    Result<Attributes> file = co_await client_.attributes(write.inode);
-    if (file.ok() && set_id_bits(*file) != 0) {
-      const AttributeChange change{.permissions =
-                                       file->mode & kPermissionBits & ~set_id_bits(*file)};
-      file = co_await client_.change_attributes(write.handle, change);
-    }
-    if (!file.ok()) co_return file.error();
-  }
-  const Result<std::vector<Xattr>> xattrs = co_await client_.xattrs(write.inode);
-  if (!xattrs.ok() || std::ranges::count(*xattrs, kCapabilitiesXattr, &Xattr::name) == 0) {
-    co_return status_of(xattrs);
-  }
-  XattrChange removal{kCapabilitiesXattr};
-  co_return co_await client_.change_xattr(write.inode, std::move(removal));
 }
 
 // This and sync() change nothing that can be seen, and go on when their callers have gone.

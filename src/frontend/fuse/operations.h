@@ -87,7 +87,6 @@ class Operations {
                                        int flags);
   Task<> read(fuse_req_t request, HandleId handle, std::uint64_t offset, std::size_t bytes);
   Task<> write(fuse_req_t request, Write write);
-  Task<Status> drop_privileges(const Write& write);
   Task<> flush(fuse_req_t request, HandleId handle);
   Task<> sync(fuse_req_t request, HandleId handle, SyncScope scope);
   Task<> change_space(fuse_req_t request, HandleId handle, SpaceChange change);

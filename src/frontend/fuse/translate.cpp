@@ -85,12 +85,6 @@ OpenMode to_open_mode(int flags) {
           .follows_size = (flags & O_DIRECT) != 0 && (flags & O_ACCMODE) != O_WRONLY};
 }
 
-std::uint32_t set_id_bits(const Attributes& attributes) {
-  if (!attributes.is(kTypeRegular)) return 0;
-  const bool group_executes = (attributes.mode & S_IXGRP) != 0;
-  return attributes.mode & (group_executes ? S_ISUID | S_ISGID : S_ISUID);
-}
-
 std::optional<SpaceChange> to_space_change(int mode, off_t offset, off_t length) {
   SpaceChange change{.offset = static_cast<std::uint64_t>(offset),
                      .length_bytes = static_cast<std::uint64_t>(length),

@@ -19,8 +19,6 @@ AttributeChange to_change(const struct stat& values, int to_set, WallTime now);
 std::optional<RenameMode> to_rename_mode(unsigned flags);
 // An append's offset is not known to the kernel, so it bypasses the page cache like direct I/O.
 OpenMode to_open_mode(int flags);
-// The bits that a write by an unprivileged user takes from this file.
-std::uint32_t set_id_bits(const Attributes& attributes);
 // Nothing for a mode of fallocate() that is not supported.
 std::optional<SpaceChange> to_space_change(int mode, off_t offset, off_t length);
 
