@@ -13,7 +13,9 @@ Task<msg::Reply> Service::handle(Call& /*call*/, const op::GetSpace& /*get*/) {
 
 Task<msg::Reply> Service::handle(Call& call, const op::CheckRoom& check) {
   const Call::Work work = [&](Transaction& txn) -> Result<Bytes> {
-    const std::uint64_t free_blocks = space::usage(txn.counters).free_bytes / kBlockBytes;
+    // What is in a pool may have been used already.
+    const std::uint64_t free_blocks =
+        space::usage(txn.counters).free_bytes / kBlockBytes - txn.counters.pooled_blocks;
     const Range blocks = check.blocks.clipped_to(Range::all());
     if (blocks.size() <= free_blocks ||
         blocks.size() <= free_blocks + contents::mapped_blocks(txn, check.inode, blocks)) {
