@@ -185,13 +185,11 @@ def test_a_full_volume_gives_enospc_until_space_is_trimmed(new_bed):
 @contextlib.contextmanager
 def qemu_on(file):
     """Holds the file as a guest's disk does."""
-    with subprocess.Popen(
-        ["qemu-storage-daemon", "--blockdev", f"file,node-name=disk,filename={file}",
-         "--blockdev", "qcow2,node-name=image,file=disk", "--chardev", "stdio,id=qmp",
-         "--monitor", "qmp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-    ) as qemu:
+    with subprocess.Popen(["qemu-io", "-f", "qcow2", file], text=True, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as qemu:
         try:
-            assert b"QMP" in qemu.stdout.readline()
+            print("length", file=qemu.stdin, flush=True)
+            assert "MiB" in qemu.stdout.readline()
             yield qemu
         finally:
             qemu.kill()
@@ -207,7 +205,7 @@ def test_a_disk_cannot_be_started_as_both_a_file_and_an_export(disk):
     with qemu_on(disk.file) as qemu:
         for node, flags in itertools.product(disk.bed.nodes, [[], ["--read-only"]]):
             message = refusal(node, "export", "add", disk.name, f"Volume1/{disk.name}", *flags)
-            assert mentions(message, "qemu-storage", f"process {qemu.pid}", disk.other.name)
+            assert mentions(message, "qemu-io", f"process {qemu.pid}", disk.other.name)
         disk.add(disk.node, "--incoming")
         client = disk.connect()
         cookie = start_write(client, b"new")

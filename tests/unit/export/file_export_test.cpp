@@ -277,7 +277,8 @@ TEST_CASE("a client that reconnects is admitted only when its former requests ha
   const TimePoint began = lab.cluster.loop().now();
   lab.cluster.loop().start_timer(3s, [&] { former.disk.reset(); });
   const Guest again(offer);
-  REQUIRE(lab.cluster.loop().now() - began >= 3s);
+  CHECK(lab.cluster.loop().now() - began >= 3s);
+  lab.cluster.loop().run_for(3s);
 }
 
 TEST_CASE("an export that was in use at an eviction fails for good") {
