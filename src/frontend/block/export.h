@@ -16,7 +16,7 @@ struct DiskShape {
 };
 
 // One client's use of an export. Destroy it once its calls have ended.
-class Attachment : public BlockDevice {
+class AttachedDisk : public BlockDevice {
  public:
   // As it was when the client arrived.
   [[nodiscard]] virtual DiskShape shape() const = 0;
@@ -41,7 +41,7 @@ class Export {
   // Both fail, with a message for the client, if the export admits nobody now.
   virtual Task<Result<DiskShape>> describe() = 0;
   // The export must outlive the attachment.
-  virtual Task<Result<std::unique_ptr<Attachment>>> attach(Tether tether) = 0;
+  virtual Task<Result<std::unique_ptr<AttachedDisk>>> attach(Tether tether) = 0;
 };
 
 }  // namespace covol

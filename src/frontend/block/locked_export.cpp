@@ -21,7 +21,7 @@ constexpr const char* kTakenOver = "an incoming export has taken over; remove th
 
 }  // namespace
 
-class LockedExport::User final : public Attachment {
+class LockedExport::User final : public AttachedDisk {
  public:
   User(LockedExport& disk, DiskShape shape, Tether tether)
       : disk_(disk), shape_(shape), tether_(std::move(tether)) {
@@ -330,7 +330,7 @@ Task<Result<DiskShape>> LockedExport::describe() {
   co_return co_await look_at_file();
 }
 
-Task<Result<std::unique_ptr<Attachment>>> LockedExport::attach(Tether tether) {
+Task<Result<std::unique_ptr<AttachedDisk>>> LockedExport::attach(Tether tether) {
   const Result<Semaphore::Permit> turn = co_await queue_up();
   if (!turn.ok()) co_return turn.error();
   const Result<DiskShape> shape = co_await look_at_file();
@@ -338,7 +338,7 @@ Task<Result<std::unique_ptr<Attachment>>> LockedExport::attach(Tether tether) {
   const Status stored = co_await store(ExportMark::kInUse);
   if (!stored.ok()) co_return stored.error().within("recording that the export is in use");
   if (closing_) co_return check_admits().error();
-  std::unique_ptr<Attachment> user = std::make_unique<User>(*this, *shape, std::move(tether));
+  std::unique_ptr<AttachedDisk> user = std::make_unique<User>(*this, *shape, std::move(tether));
   co_return user;
 }
 

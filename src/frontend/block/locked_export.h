@@ -21,7 +21,7 @@ class LockedExport final : public FileExport {
 
   [[nodiscard]] ExportStatus status() const override;
   Task<Result<DiskShape>> describe() override;
-  Task<Result<std::unique_ptr<Attachment>>> attach(Tether tether) override;
+  Task<Result<std::unique_ptr<AttachedDisk>>> attach(Tether tether) override;
   Task<Status> close(bool force) override;
 
  private:

@@ -75,13 +75,13 @@ Task<LoopThread*> Connection::serve_on(LoopThread& thread) {
 
 Task<> Connection::attach_and_transmit(EventLoop& loop, Export& disk) {
   Tether tether{[this] { stream_.cut(); }, [this] { return stream_.has_hung_up(); }};
-  const Result<std::unique_ptr<Attachment>> attached = co_await disk.attach(std::move(tether));
+  const Result<std::unique_ptr<AttachedDisk>> attached = co_await disk.attach(std::move(tether));
   const Status admitted = attached.ok() ? ticket_.begin_transmission() : attached.error();
   if (!admitted.ok()) {
     handshake_.answer(admitted.error());
     co_return;
   }
-  Attachment& attachment = **attached;
+  AttachedDisk& attachment = **attached;
   handshake_.answer(attachment.shape());
   const bool sent = co_await send_output();
   if (!sent) co_return;

@@ -14,8 +14,8 @@ constexpr Duration kHangUpInterval = std::chrono::milliseconds(50);
 
 }  // namespace
 
-Transmission::Transmission(EventLoop& loop, Stream& stream, Readiness& readiness, Attachment& disk,
-                           Terms terms, std::string export_name)
+Transmission::Transmission(EventLoop& loop, Stream& stream, Readiness& readiness,
+                           AttachedDisk& disk, Terms terms, std::string export_name)
     : loop_(loop),
       stream_(stream),
       readiness_(readiness),

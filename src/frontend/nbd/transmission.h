@@ -17,8 +17,8 @@ inline constexpr std::size_t kMaxBytesUnderWay = 16 * kMiB;
 
 class Transmission {
  public:
-  Transmission(EventLoop& loop, Stream& stream, Readiness& readiness, Attachment& disk, Terms terms,
-               std::string export_name);
+  Transmission(EventLoop& loop, Stream& stream, Readiness& readiness, AttachedDisk& disk,
+               Terms terms, std::string export_name);
 
   // Until the client has gone or the stream is cut, and every call of the disk has ended.
   Task<> run();
@@ -44,7 +44,7 @@ class Transmission {
   EventLoop& loop_;
   Stream& stream_;
   Readiness& readiness_;
-  Attachment& disk_;
+  AttachedDisk& disk_;
   Terms terms_;
   std::string export_name_;
   RequestParser parser_;

@@ -1,6 +1,7 @@
 // Exports on a simulated cluster: their locks, migrations, evictions and restarts.
 #include "frontend/block/file_export.h"
 
+#include "frontend/block/image_locks.h"
 #include "sim/files.h"
 
 namespace covol::test {
@@ -117,7 +118,7 @@ class Guest {
     disk.reset();
   }
 
-  std::unique_ptr<Attachment> disk;
+  std::unique_ptr<AttachedDisk> disk;
   bool hung_up = false;
 
  private:
@@ -176,6 +177,25 @@ TEST_CASE("read-only exports share a file, and keep writers out") {
   REQUIRE_OK(two.open(ExportMark::kIdle, true));
   REQUIRE(locked_bytes(lab) == Locked{100, 201, 203});
   REQUIRE(writer.open().is(Errc::kRefused));
+}
+
+Task<Status> count_if_won(ImageLocks locks, int& winners) {
+  const Result<ImageLocks::Rival> rival = co_await locks.claim(ImageUse::kWrite);
+  if (rival.ok() && !*rival) ++winners;
+  co_return status_of(rival);
+}
+
+TEST_CASE("claims that are made at the same moment never both succeed") {
+  Lab lab;
+  int winners = 0;
+  std::vector<Task<Status>> claims;
+  for (const std::size_t node : {0, 0, 1, 1, 2, 2}) {
+    const OpenFile file = open_file(lab.cluster, node, "disk");
+    claims.push_back(count_if_won(ImageLocks(file.client, file.handle, "vm"), winners));
+  }
+  REQUIRE_OK(lab.cluster.run(run_all(lab.cluster.loop(), std::move(claims))));
+  REQUIRE(winners <= 1);
+  REQUIRE(locked_bytes(lab) == (winners == 1 ? kWriterBytes : Locked{}));
 }
 
 TEST_CASE("of exports that race for a file, exactly one comes to serve it") {

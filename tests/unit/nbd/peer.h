@@ -27,8 +27,8 @@ class MemoryExport final : public Export {
   MemoryExport(Loop& loop, bool read_only) : loop_(loop), shape_{kSizeBytes, read_only} {}
 
   Task<Result<DiskShape>> describe() override { co_return shape_; }
-  Task<Result<std::unique_ptr<Attachment>>> attach(Tether) override {
-    std::unique_ptr<Attachment> user = std::make_unique<User>(*this);
+  Task<Result<std::unique_ptr<AttachedDisk>>> attach(Tether) override {
+    std::unique_ptr<AttachedDisk> user = std::make_unique<User>(*this);
     co_return user;
   }
 
@@ -41,7 +41,7 @@ class MemoryExport final : public Export {
   std::atomic<int> abandons = 0;
 
  private:
-  struct User final : Attachment {
+  struct User final : AttachedDisk {
     explicit User(MemoryExport& owner) : disk(owner) { ++disk.clients; }
     ~User() override { --disk.clients; }
 
