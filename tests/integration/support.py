@@ -19,6 +19,7 @@ RENAME_NOREPLACE, RENAME_EXCHANGE, RENAME_WHITEOUT = 1, 2, 4
 _AT_FDCWD = -100
 _CLONE_NEWNET = 0x40000000
 MODES = pytest.mark.parametrize("mode", [0, os.O_DIRECT], ids=["buffered", "direct"])
+ONE_ORDER = pytest.mark.parametrize("views", ["owner last"], indirect=True)  # For slow tests.
 
 
 def noise(size, seed=0):

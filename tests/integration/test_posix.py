@@ -7,8 +7,8 @@ import socket
 import stat
 
 from space import free_bytes
-from support import (NOBODY, RENAME_EXCHANGE, RENAME_NOREPLACE, as_user, assert_same, fails_with,
-                     in_parallel, noise, opened, permissions, rename, write_at)
+from support import (NOBODY, ONE_ORDER, RENAME_EXCHANGE, RENAME_NOREPLACE, as_user, assert_same,
+                     fails_with, in_parallel, noise, opened, permissions, rename, write_at)
 from testbed import MIB, wait_until
 
 ALICE, BOB, TEAM = 1234, 1235, 77
@@ -163,6 +163,7 @@ def test_of_nodes_that_race_to_rename_without_replacing_one_wins(views):
         (number, (views[0] / str(number)).read_text()) for number in range(25)]
 
 
+@ONE_ORDER
 def test_a_listing_shows_each_lasting_name_once_while_others_come_and_go(views):
     a, b, c = views
     names = [f"{number:03}".ljust(250, "x") for number in range(450)]

@@ -7,8 +7,10 @@ import pytest
 
 from qemu import qemu_img, run_qemu_io
 from space import used_bytes
-from support import assert_same, noise, opened, write_at
+from support import ONE_ORDER, assert_same, noise, opened, write_at
 from testbed import MIB, run
+
+pytestmark = ONE_ORDER
 
 
 def make_tree(top):
