@@ -35,6 +35,20 @@ def test_a_volume_on_lio_unmaps_unless_it_is_told_not_to(lio):
         assert node.query("volume", "set", "Volume1", "unmap", value)["setting"]["value"] == value
 
 
+def test_three_nodes_share_files_and_outlive_the_owner(lio):
+    assert_shares_files(lio.nodes)
+    owner = lio.owner("Volume1")
+    survivors = [node for node in lio.nodes if node is not owner]
+    write_durably(owner.mount_root / "Volume1/last words", noise(MIB))
+    lio.kill(owner)
+    wait_until("a new owner", lambda: lio.owner("Volume1") is not owner)
+    for node in survivors:
+        assert_same((node.mount_root / "Volume1/last words").read_bytes(), noise(MIB))
+    assert_shares_files(survivors)
+    lio.start(owner)
+    assert_shares_files(lio.nodes)
+
+
 def test_freed_space_goes_back_to_the_array(lio):
     folder, lun = non_owners(lio)[0].mount_root / "Volume1", lio.target.luns[0]
     data = noise(16 * MIB)
@@ -49,20 +63,6 @@ def test_freed_space_goes_back_to_the_array(lio):
     write_durably(folder / "new", data)
     for name in ("kept", "new"):
         assert_same((lio.owner("Volume1").mount_root / "Volume1" / name).read_bytes(), data)
-
-
-def test_three_nodes_share_files_and_outlive_the_owner(lio):
-    assert_shares_files(lio.nodes)
-    owner = lio.owner("Volume1")
-    survivors = [node for node in lio.nodes if node is not owner]
-    write_durably(owner.mount_root / "Volume1/last words", noise(MIB))
-    lio.kill(owner)
-    wait_until("a new owner", lambda: lio.owner("Volume1") is not owner)
-    for node in survivors:
-        assert_same((node.mount_root / "Volume1/last words").read_bytes(), noise(MIB))
-    assert_shares_files(survivors)
-    lio.start(owner)
-    assert_shares_files(lio.nodes)
 
 
 def test_the_last_owner_clears_its_own_reservation(lio):
