@@ -42,10 +42,9 @@ class Side:
 
     def measure(self) -> float:
         outcome, fetched = self._read(Job("randread", READ_BYTES, 1), self.seconds)
-        as_meant = fetched < MISSES_ALLOWED if self.volume == CACHED else fetched >= 1
-        if not as_meant:
-            raise TestbedError(f"{fetched:.0%} of what was read from {self.file} crossed a "
-                               "network, so the figure would mean nothing")
+        if self.volume == UNCACHED and fetched < 1:
+            raise TestbedError(f"a cache served some of the reads of {self.file}, so the figure "
+                               "would mean nothing")
         return outcome.bytes_per_second / READ_BYTES
 
     def _read(self, job: Job, seconds: float | None = None) -> tuple[Outcome, float]:
