@@ -23,6 +23,7 @@ constexpr std::uint16_t kClusterPort = 7440;
 constexpr std::uint16_t kIscsiPort = 3260;
 constexpr std::uint16_t kNbdPort = 10809;
 constexpr std::size_t kMaxSocketPathBytes = sizeof(sockaddr_un::sun_path) - 1;
+constexpr const char* kNbdSocketName = "nbd.sock";
 constexpr const char* kOpenIscsiNameFile = "/etc/iscsi/initiatorname.iscsi";
 constexpr std::string_view kInitiatorPrefix = "iqn.2026-01.local.covol:";
 
@@ -127,7 +128,16 @@ class Loader {
 
   void load_nbd(const Table& source) {
     Config::Nbd& nbd = config_.nbd;
-    load_socket(nbd.socket, source.find("socket"));
+    if (const Value* socket = source.find("socket")) {
+      load_socket(nbd.socket, socket);
+    } else {
+      nbd.socket = fs::path(config_.admin.socket).replace_filename(kNbdSocketName);
+      if (nbd.socket.size() > kMaxSocketPathBytes) {
+        report(source.line,
+               fmt::format("the path {} has over {} bytes: under [nbd], set a shorter socket",
+                           nbd.socket, kMaxSocketPathBytes));
+      }
+    }
     if (nbd.socket == config_.admin.socket) {
       report(source.line, "the socket of [nbd] is that of [admin]: give each its own");
     }

@@ -147,6 +147,14 @@ TEST_CASE_METHOD(Folder, "NBD has a socket, a group and addresses of its own") {
   CHECK(contains(refusal("socket = \"/" + std::string(107, 's') + "\""), "at most 107"));
 }
 
+TEST_CASE_METHOD(Folder, "the NBD socket is beside the admin socket unless it is set") {
+  const auto with_admin = [&](const std::string& socket) {
+    return load_with("[admin]\nsocket = \"" + socket + "\"\n");
+  };
+  CHECK(value_of(with_admin("/run/second/a.sock")).nbd.socket == "/run/second/nbd.sock");
+  CHECK(contains(outcome(with_admin("/" + std::string(104, 'f') + "/a")), "under [nbd]"));
+}
+
 TEST_CASE("the manual describes every setting of the sample") {
   const std::string manual = project_file("docs/configuration.md");
   std::istringstream lines(full_sample());
