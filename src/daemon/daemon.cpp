@@ -1,5 +1,7 @@
 #include "daemon/daemon.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
@@ -34,6 +36,14 @@ sigset_t take_over_signals() {
   sigaddset(&signals, SIGINT);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return signals;
+}
+
+// The usual soft limit of 1024 is less than the NBD server's own limits allow.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  if (::setrlimit(RLIMIT_NOFILE, &limit) != 0) log::warning("cannot raise the limit on open files");
 }
 
 class Daemon {
@@ -107,6 +117,7 @@ class Daemon {
 
 Status run_daemon(const Config& config) {
   const sigset_t stop_signals = take_over_signals();
+  raise_descriptor_limit();
   Result<StateFolder> folder = StateFolder::open(config.node.state_dir);
   if (!folder.ok()) return folder.error();
   Result<std::unique_ptr<rpc::AdminSocket>> socket = rpc::AdminSocket::reserve(config.admin.socket);

@@ -1,5 +1,6 @@
 """covold's start: its configuration, its portals and its secrets."""
 
+import resource
 import stat
 from pathlib import Path
 
@@ -26,6 +27,18 @@ def test_an_unknown_setting_stops_the_daemon_before_it_makes_anything(new_bed):
     (line,) = node.log.read_text().splitlines()
     assert mentions(line, "covold.toml:4:", '"mount_rot"', '"mount_root"')
     assert sorted(node.folder.iterdir()) == [node.log, node.config]
+
+
+def test_the_daemon_takes_all_the_descriptors_that_it_may(new_bed):
+    (node,) = new_bed(nodes=1, volumes=0, spare_nodes=1).spare_nodes
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard // 2, hard))
+    try:
+        node.launch()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    node.await_socket()
+    assert resource.prlimit(node.process.pid, resource.RLIMIT_NOFILE) == (hard, hard)
 
 
 def test_files_saved_on_windows_work_like_clean_ones(new_bed):
