@@ -22,11 +22,13 @@ Error no_such_export(const std::string& name) {
 }  // namespace
 
 Connection::Connection(UniqueFd socket, TlsContext tls, std::shared_ptr<Directory> directory,
-                       std::shared_ptr<ConnectionTable> table, TimePoint deadline)
+                       std::shared_ptr<ConnectionTable> table, std::shared_ptr<ByteBudget> budget,
+                       TimePoint deadline)
     : stream_(std::move(socket)),
       ticket_(std::move(table), stream_.fd(), security_of(tls), deadline),
       tls_(std::move(tls)),
       directory_(std::move(directory)),
+      budget_(std::move(budget)),
       handshake_(security_of(tls_)) {}
 
 void Connection::launch(std::unique_ptr<Connection> connection, LoopThread& thread) {
@@ -62,6 +64,8 @@ Task<LoopThread*> Connection::serve_on(LoopThread& thread) {
         handshake_.answer(no_such_export(handshake_.export_name()));
       } else if (entry->thread != &thread) {
         co_return entry->thread;
+      } else if (const Status allowed = ticket_.check_may_wait(); !allowed.ok()) {
+        handshake_.answer(allowed.error());
       } else if (next == Next::kDescribe) {
         const Result<DiskShape> shape = co_await entry->disk->describe();
         handshake_.answer(shape);
@@ -74,7 +78,7 @@ Task<LoopThread*> Connection::serve_on(LoopThread& thread) {
 }
 
 Task<> Connection::attach_and_transmit(EventLoop& loop, Export& disk) {
-  Tether tether{[this] { stream_.cut(); }, [this] { return stream_.has_hung_up(); }};
+  Tether tether{[this] { stream_.cut(); }, [this] { return stream_.has_stopped_sending(); }};
   const Result<std::unique_ptr<AttachedDisk>> attached = co_await disk.attach(std::move(tether));
   const Status admitted = attached.ok() ? ticket_.begin_transmission() : attached.error();
   if (!admitted.ok()) {
@@ -85,7 +89,7 @@ Task<> Connection::attach_and_transmit(EventLoop& loop, Export& disk) {
   handshake_.answer(attachment.shape());
   const bool sent = co_await send_output();
   if (!sent) co_return;
-  Transmission transmission(loop, stream_, *readiness_, attachment, handshake_.terms(),
+  Transmission transmission(loop, stream_, *readiness_, attachment, *budget_, handshake_.terms(),
                             handshake_.export_name());
   co_await transmission.run();
 }

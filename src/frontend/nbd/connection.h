@@ -2,6 +2,7 @@
 // connection moves there, so nothing about an export is ever asked across threads.
 #pragma once
 
+#include "frontend/nbd/byte_budget.h"
 #include "frontend/nbd/connection_table.h"
 #include "frontend/nbd/directory.h"
 #include "frontend/nbd/readiness.h"
@@ -12,7 +13,8 @@ class Connection {
  public:
   // With a `tls` context, the client must use it.
   Connection(UniqueFd socket, TlsContext tls, std::shared_ptr<Directory> directory,
-             std::shared_ptr<ConnectionTable> table, TimePoint deadline);
+             std::shared_ptr<ConnectionTable> table, std::shared_ptr<ByteBudget> budget,
+             TimePoint deadline);
 
   // Serves the connection on `thread`, and on those that it moves to.
   static void launch(std::unique_ptr<Connection> connection, LoopThread& thread);
@@ -33,6 +35,7 @@ class Connection {
   ConnectionTable::Ticket ticket_;
   TlsContext tls_;
   std::shared_ptr<Directory> directory_;
+  std::shared_ptr<ByteBudget> budget_;
   Handshake handshake_;
   std::unique_ptr<Readiness> readiness_;  // On the present loop.
 };

@@ -27,6 +27,17 @@ ConnectionTable::Ticket::~Ticket() {
   if (table_->entries_.empty()) table_->emptied_.notify_all();
 }
 
+Status ConnectionTable::Ticket::check_may_wait() const {
+  const std::scoped_lock lock(table_->mutex_);
+  const auto stranded = std::ranges::count_if(table_->entries_, [&](const Entry& entry) {
+    return entry.phase == Phase::kCut && entry.security == entry_->security;
+  });
+  if (std::cmp_less(stranded, kMaxStranded)) return {};
+  return Error{Errc::kRefused,
+               fmt::format("{} earlier handshakes still wait for paused volumes on this node",
+                           kMaxStranded)};
+}
+
 Status ConnectionTable::Ticket::begin_transmission() {
   const std::scoped_lock lock(table_->mutex_);
   if (entry_->phase == Phase::kCut) return Error{Errc::kTimedOut, "the handshake took too long"};

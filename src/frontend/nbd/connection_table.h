@@ -14,6 +14,8 @@ namespace covol::nbd {
 inline constexpr std::size_t kMaxConnections = 512;  // That have finished their handshakes.
 // For each kind of security, so that strangers on the network cannot crowd out the Unix socket.
 inline constexpr std::size_t kMaxHandshakes = 128;
+// Likewise, of those that have been cut but keep their sockets, as they wait for a paused export.
+inline constexpr std::size_t kMaxStranded = 512;
 
 class ConnectionTable {
  private:
@@ -35,6 +37,9 @@ class ConnectionTable {
     Ticket& operator=(const Ticket&) = delete;
     ~Ticket();
 
+    // Before asking an export anything, which a cut cannot interrupt. Fails if too many are
+    // stranded.
+    [[nodiscard]] Status check_may_wait() const;
     // Lifts the deadline. Fails if there are too many connections, or this one has been cut.
     Status begin_transmission();
 

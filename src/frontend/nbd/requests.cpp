@@ -29,6 +29,19 @@ std::optional<unsigned> flags_allowed(Command command, const Terms& terms) {
   return std::nullopt;
 }
 
+// Nothing without the magic number.
+std::optional<Request> read_header(ByteView bytes) {
+  WireReader in(bytes.first(kHeaderBytes));
+  if (in.get<std::uint32_t>() != kRequestMagic) return std::nullopt;
+  Request request;
+  request.flags = in.get<std::uint16_t>();
+  request.command = Command{in.get<std::uint16_t>()};
+  request.cookie = in.get<std::uint64_t>();
+  request.offset = in.get<std::uint64_t>();
+  request.length_bytes = in.get<std::uint32_t>();
+  return request;
+}
+
 }  // namespace
 
 std::optional<Failure> check(const Request& request, const Terms& terms) {
@@ -66,30 +79,35 @@ ByteSpan RequestParser::missing() const {
   return partial_ ? partial_->payload.bytes().subspan(payload_filled_) : ByteSpan();
 }
 
+bool RequestParser::has_header() const {
+  return fault_.empty() && !partial_ && end_ - begin_ >= kHeaderBytes;
+}
+
+std::size_t RequestParser::upcoming_bytes() const {
+  if (!has_header()) return 0;
+  const std::optional<Request> request = read_header(buffer_.bytes().subspan(begin_));
+  return request && request->data_bytes() <= kMaxPayloadBytes ? request->data_bytes() : 0;
+}
+
 void RequestParser::start_request() {
-  WireReader in(buffer_.bytes().subspan(begin_, kHeaderBytes));
+  std::optional<Request> request = read_header(buffer_.bytes().subspan(begin_));
   begin_ += kHeaderBytes;
-  const auto magic = in.get<std::uint32_t>();
-  Request request;
-  request.flags = in.get<std::uint16_t>();
-  request.command = Command{in.get<std::uint16_t>()};
-  request.cookie = in.get<std::uint64_t>();
-  request.offset = in.get<std::uint64_t>();
-  request.length_bytes = in.get<std::uint32_t>();
-  const bool has_payload = request.command == Command::kWrite;
-  if (magic != kRequestMagic) {
+  if (!request) {
     fault_ = "a request does not begin with the magic number";
-  } else if (has_payload && request.length_bytes > kMaxPayloadBytes) {
+    return;
+  }
+  const bool has_payload = request->command == Command::kWrite;
+  if (has_payload && request->length_bytes > kMaxPayloadBytes) {
     fault_ = "a write has more than 32 MiB";
   } else {
-    if (has_payload) request.payload = Payload(request.length_bytes);
+    if (has_payload) request->payload = Payload(request->length_bytes);
     partial_ = std::move(request);
     payload_filled_ = 0;
   }
 }
 
 std::optional<Request> RequestParser::next() {
-  if (fault_.empty() && !partial_ && end_ - begin_ >= kHeaderBytes) start_request();
+  if (has_header()) start_request();
   const std::size_t count = std::min(missing().size(), end_ - begin_);
   std::ranges::copy(buffer_.bytes().subspan(begin_, count), missing().begin());
   begin_ += count;

@@ -68,6 +68,10 @@ struct Request {
   Payload payload;  // Of a write.
 
   [[nodiscard]] bool has(CommandFlag flag) const { return (flags & raw(flag)) != 0; }
+  // What it carries or asks for.
+  [[nodiscard]] std::size_t data_bytes() const {
+    return command == Command::kRead || command == Command::kWrite ? length_bytes : 0;
+  }
   // Only once check() has passed it.
   [[nodiscard]] Range bytes() const { return {offset, offset + length_bytes}; }
 };
@@ -80,6 +84,8 @@ std::optional<Failure> check(const Request& request, const Terms& terms);
 class RequestParser {
  public:
   std::optional<Request> next();
+  // The data of the read or write that next() would begin on, and would allocate for. Otherwise 0.
+  [[nodiscard]] std::size_t upcoming_bytes() const;
   // The stream cannot be followed any further. Empty if it can.
   [[nodiscard]] std::string_view fault() const { return fault_; }
 
@@ -91,6 +97,7 @@ class RequestParser {
   static constexpr std::size_t kBufferBytes = 64 * kKiB;
 
   void start_request();
+  [[nodiscard]] bool has_header() const;
   [[nodiscard]] ByteSpan missing() const;
   [[nodiscard]] bool fills_directly() const { return missing().size() >= kBufferBytes / 2; }
 

@@ -17,8 +17,10 @@ constexpr Duration kShortageInterval = std::chrono::seconds(1);
 
 class SocketServer final : public Server {
  public:
-  explicit SocketServer(Duration handshake_limit)
-      : handshake_limit_(handshake_limit), changed_(thread_.loop()) {
+  SocketServer(Duration handshake_limit, std::size_t shared_bytes)
+      : handshake_limit_(handshake_limit),
+        budget_(std::make_shared<ByteBudget>(shared_bytes)),
+        changed_(thread_.loop()) {
     thread_.inbox().submit(enforce_deadlines());
   }
 
@@ -105,13 +107,14 @@ class SocketServer final : public Server {
     }
     const TimePoint deadline = thread_.loop().now() + handshake_limit_;
     Connection::launch(std::make_unique<Connection>(std::move(socket), std::move(tls), directory_,
-                                                    table_, deadline),
+                                                    table_, budget_, deadline),
                        thread_);
   }
 
   const Duration handshake_limit_;
   const std::shared_ptr<Directory> directory_ = std::make_shared<Directory>();
   const std::shared_ptr<ConnectionTable> table_ = std::make_shared<ConnectionTable>();
+  const std::shared_ptr<ByteBudget> budget_;
   LoopThread thread_;
 
   // These belong to the thread.
@@ -125,8 +128,8 @@ class SocketServer final : public Server {
 
 }  // namespace
 
-std::unique_ptr<Server> Server::make(Duration handshake_limit) {
-  return std::make_unique<SocketServer>(handshake_limit);
+std::unique_ptr<Server> Server::make(Duration handshake_limit, std::size_t shared_bytes) {
+  return std::make_unique<SocketServer>(handshake_limit, shared_bytes);
 }
 
 }  // namespace covol::nbd

@@ -15,8 +15,11 @@ namespace covol::nbd {
 
 class Server {
  public:
-  // The process must ignore SIGPIPE.
-  static std::unique_ptr<Server> make(Duration handshake_limit = std::chrono::seconds(30));
+  static constexpr std::size_t kSharedBytes = 1024 * kMiB;
+
+  // The process must ignore SIGPIPE. `shared_bytes` is the ByteBudget of all connections.
+  static std::unique_ptr<Server> make(Duration handshake_limit = std::chrono::seconds(30),
+                                      std::size_t shared_bytes = kSharedBytes);
   // Blocks until every connection has ended, and removes the socket. Close the exports first, and
   // keep their threads running until this returns.
   virtual ~Server() = default;

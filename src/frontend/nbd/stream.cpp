@@ -53,6 +53,11 @@ Progress after_system_call(ssize_t result, std::size_t offered, Needs to_go_on) 
   return {0, passing ? to_go_on : Needs::kEnded};
 }
 
+bool has_ended_or(int fd, short events) {
+  pollfd watched{.fd = fd, .events = events, .revents = 0};
+  return ::poll(&watched, 1, 0) > 0;
+}
+
 }  // namespace
 
 Result<TlsContext> make_tls_context(const Credentials& credentials) {
@@ -147,9 +152,14 @@ Progress Stream::write_tls(std::span<const ByteView> pieces) {
   return after_tls_call(result, count);
 }
 
-bool Stream::has_hung_up() const {
-  pollfd watched{.fd = fd(), .events = 0, .revents = 0};
-  return ::poll(&watched, 1, 0) > 0;
+bool Stream::has_hung_up() const { return has_ended_or(fd(), 0); }
+
+bool Stream::has_stopped_sending() const {
+#ifdef POLLRDHUP
+  return has_ended_or(fd(), POLLRDHUP);
+#else
+  return has_hung_up();
+#endif
 }
 
 void Stream::cut() const { ::shutdown(fd(), SHUT_RDWR); }

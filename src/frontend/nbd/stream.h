@@ -39,6 +39,9 @@ class Stream {
 
   // Without reading what the client has sent before.
   [[nodiscard]] bool has_hung_up() const;
+  // Also true of a client that still waits for its replies. Over TCP, one that has closed its
+  // socket looks just the same.
+  [[nodiscard]] bool has_stopped_sending() const;
   // Makes every wait end, and writes fail.
   void cut() const;
   // Tells a TLS client that nothing is missing, if that needs no wait.

@@ -9,17 +9,20 @@ namespace {
 
 using Needs = Progress::Needs;
 
-// While it is not reading, this is how a connection notices that its client has gone.
+// While it is not reading, this is how a connection notices that its client has gone, or that other
+// connections have made room.
 constexpr Duration kHangUpInterval = std::chrono::milliseconds(50);
 
 }  // namespace
 
 Transmission::Transmission(EventLoop& loop, Stream& stream, Readiness& readiness,
-                           AttachedDisk& disk, Terms terms, std::string export_name)
+                           AttachedDisk& disk, ByteBudget& budget, Terms terms,
+                           std::string export_name)
     : loop_(loop),
       stream_(stream),
       readiness_(readiness),
       disk_(disk),
+      share_(budget),
       terms_(terms),
       export_name_(std::move(export_name)),
       has_room_(loop),
@@ -37,16 +40,23 @@ Task<> Transmission::run() {
   co_await tasks_.drain();
 }
 
-bool Transmission::is_full() const {
-  return requests_under_way_ >= kMaxRequestsUnderWay || bytes_under_way_ >= kMaxBytesUnderWay;
+bool Transmission::find_room() {
+  if (requests_under_way_ >= kMaxRequestsUnderWay || bytes_under_way_ >= kMaxBytesUnderWay) {
+    return false;
+  }
+  const std::size_t upcoming_bytes = parser_.upcoming_bytes();
+  if (upcoming_bytes == 0) return true;
+  if (!share_.hold(bytes_under_way_ + upcoming_bytes)) return false;
+  arriving_bytes_ = upcoming_bytes;
+  return true;
 }
 
 Task<> Transmission::receive() {
   Needs needs = Needs::kNothing;
   while (!broken_) {
-    if (is_full()) {
+    if (!find_room()) {
       co_await has_room_.wait_for(kHangUpInterval);
-      if (is_full() && stream_.has_hung_up()) co_return;
+      if (!find_room() && stream_.has_hung_up()) co_return;
     } else if (std::optional<Request> request = parser_.next()) {
       if (!start(std::move(*request))) co_return;
     } else if (!parser_.fault().empty()) {
@@ -73,12 +83,12 @@ bool Transmission::start(Request request) {
     return false;
   }
   ++requests_under_way_;
+  arriving_bytes_ = 0;
   if (const std::optional<Failure> failure = check(request, terms_)) {
     queue(reply_failure(request, terms_, *failure), 0);
     return true;
   }
-  const bool has_data = request.command == Command::kRead || request.command == Command::kWrite;
-  const std::size_t cost_bytes = has_data ? request.length_bytes : 0;
+  const std::size_t cost_bytes = request.data_bytes();
   bytes_under_way_ += cost_bytes;
   tasks_.spawn(serve(std::move(request), cost_bytes));
   return true;
@@ -135,6 +145,7 @@ void Transmission::retire_first() {
   --requests_under_way_;
   bytes_under_way_ -= outgoing_.front().cost_bytes;
   outgoing_.pop_front();
+  share_.hold(bytes_under_way_ + arriving_bytes_);
   has_room_.notify_all();
 }
 

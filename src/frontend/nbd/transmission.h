@@ -1,11 +1,13 @@
 // One connection's requests and replies, on its export's loop.
 //
 // A request counts as under way until its reply has been sent. At the limits nothing more is read,
-// so a client that does not read holds up only itself.
+// so a client that does not read holds up only itself. Beyond its own share, a request also waits
+// for room in the server's budget, before anything is allocated for it.
 #pragma once
 
 #include <deque>
 
+#include "frontend/nbd/byte_budget.h"
 #include "frontend/nbd/readiness.h"
 #include "frontend/nbd/replies.h"
 
@@ -18,7 +20,7 @@ inline constexpr std::size_t kMaxBytesUnderWay = 16 * kMiB;
 class Transmission {
  public:
   Transmission(EventLoop& loop, Stream& stream, Readiness& readiness, AttachedDisk& disk,
-               Terms terms, std::string export_name);
+               ByteBudget& budget, Terms terms, std::string export_name);
 
   // Until the client has gone or the stream is cut, and every call of the disk has ended.
   Task<> run();
@@ -39,12 +41,14 @@ class Transmission {
   Task<> send();
   Progress send_some();
   void retire_first();
-  [[nodiscard]] bool is_full() const;
+  // For the next request.
+  bool find_room();
 
   EventLoop& loop_;
   Stream& stream_;
   Readiness& readiness_;
   AttachedDisk& disk_;
+  ByteBudget::Share share_;
   Terms terms_;
   std::string export_name_;
   RequestParser parser_;
@@ -52,6 +56,7 @@ class Transmission {
   std::size_t sent_bytes_ = 0;  // Of the first reply.
   std::size_t requests_under_way_ = 0;
   std::size_t bytes_under_way_ = 0;
+  std::size_t arriving_bytes_ = 0;  // Of the request that is being parsed.
   bool receiving_ = true;
   bool signed_off_ = false;
   bool broken_ = false;  // Replies are thrown away.

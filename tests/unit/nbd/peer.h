@@ -27,13 +27,17 @@ class MemoryExport final : public Export {
   MemoryExport(Loop& loop, bool read_only) : loop_(loop), shape_{kSizeBytes, read_only} {}
 
   Task<Result<DiskShape>> describe() override { co_return shape_; }
-  Task<Result<std::unique_ptr<AttachedDisk>>> attach(Tether) override {
-    std::unique_ptr<AttachedDisk> user = std::make_unique<User>(*this);
+  Task<Result<std::unique_ptr<AttachedDisk>>> attach(Tether tether) override {
+    if (first_tether_) first_looked_broken = first_tether_->is_broken();
+    const bool is_first = !first_tether_;
+    if (is_first) first_tether_ = std::move(tether);
+    std::unique_ptr<AttachedDisk> user = std::make_unique<User>(*this, is_first);
     co_return user;
   }
 
   std::atomic<bool> stalled = false;
   std::atomic<bool> full = false;
+  std::atomic<bool> first_looked_broken = false;  // When another client came.
   std::atomic<int> clients = 0;
   std::atomic<int> calls = 0;
   std::atomic<int> flushes = 0;
@@ -42,8 +46,11 @@ class MemoryExport final : public Export {
 
  private:
   struct User final : AttachedDisk {
-    explicit User(MemoryExport& owner) : disk(owner) { ++disk.clients; }
-    ~User() override { --disk.clients; }
+    User(MemoryExport& owner, bool first) : disk(owner), is_first(first) { ++disk.clients; }
+    ~User() override {
+      if (is_first) disk.first_tether_.reset();
+      --disk.clients;
+    }
 
     [[nodiscard]] DiskShape shape() const override { return disk.shape_; }
     void sign_off() override { ++disk.sign_offs; }
@@ -75,6 +82,7 @@ class MemoryExport final : public Export {
     }
 
     MemoryExport& disk;
+    bool is_first;
   };
 
   Task<> take_turn() {
@@ -84,6 +92,7 @@ class MemoryExport final : public Export {
 
   Loop& loop_;
   DiskShape shape_;
+  std::optional<Tether> first_tether_;
   Bytes bytes_ = Bytes(kSizeBytes);
 };
 
@@ -137,6 +146,8 @@ class RawClient {
     const ssize_t count = ::recv(socket_.get(), &next, 1, 0);
     return count == 0 || (count < 0 && errno == ECONNRESET);
   }
+  // All that a TCP server learns when a client closes its socket.
+  void stop_sending() { ::shutdown(socket_.get(), SHUT_WR); }
   void hang_up() { socket_ = UniqueFd(); }
 
   void send_option(u32 option, const Bytes& data = {}) {

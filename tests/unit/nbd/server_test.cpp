@@ -29,7 +29,9 @@ Bytes query(std::string_view name, std::string_view context) {
 
 // "disk" and the read-only "base", each on a loop of its own.
 struct Bench {
-  explicit Bench(Duration handshake_limit = 10min) : server(nbd::Server::make(handshake_limit)) {
+  explicit Bench(Duration handshake_limit = 10min,
+                 std::size_t shared_bytes = nbd::Server::kSharedBytes)
+      : server(nbd::Server::make(handshake_limit, shared_bytes)) {
     std::signal(SIGPIPE, SIG_IGN);
     REQUIRE_OK(server->listen_on_unix_socket(path, std::nullopt));
     REQUIRE_OK(server->publish("disk", first, disk));
@@ -212,6 +214,48 @@ TEST_CASE("a client that reads no replies costs bounded memory, and holds up nob
   for (int i = 0; i < kRequests; ++i) REQUIRE(stalled.reply(kLength).code == 0);
 }
 
+TEST_CASE("stalled clients share one budget, and leave every other client its own share") {
+  constexpr u32 kLarge = 8 * kMiB;
+  const Bench bench(10min, kLarge - nbd::kOwnBytes);
+  RawClient stalled = bench.attached();
+  stalled.send_request(kRead, 0, kLarge);
+  REQUIRE(comes_true([&] { return bench.disk->calls == 1; }));
+  RawClient waiting = bench.attached();
+  waiting.send_request(kRead, 0, kLarge);
+  RawClient modest = bench.attached();
+  REQUIRE(modest.error_of(kWrite, 0, nbd::kOwnBytes) == 0);
+  REQUIRE(modest.error_of(kRead, 0, nbd::kOwnBytes) == 0);
+  REQUIRE(bench.disk->calls == 3);
+
+  if (GENERATE(false, true)) {
+    stalled.hang_up();
+  } else {
+    REQUIRE(stalled.reply(kLarge).code == 0);
+  }
+  REQUIRE(waiting.reply(kLarge).code == 0);
+  // Neither a write that is refused nor one that never arrives keeps its room.
+  REQUIRE(waiting.error_of(kWrite, kEnd, kLarge) == 28);
+  waiting.send_request(kWrite, 0, kLarge, 0, Bytes(kMiB));
+  waiting.hang_up();
+  REQUIRE(modest.error_of(kWrite, 0, kLarge) == 0);
+}
+
+TEST_CASE("a client that has stopped sending counts as broken, yet its requests are answered") {
+  const Bench bench;
+  RawClient client = bench.attached();
+  bench.disk->stalled = true;
+  constexpr int kTaken = nbd::kMaxRequestsUnderWay;
+  for (int i = 0; i <= kTaken; ++i) client.send_request(kWrite, 0, 1, 0, Bytes(1));
+  REQUIRE(comes_true([&] { return bench.disk->calls >= kTaken; }));
+  bench.require_others_are_served();
+  REQUIRE_FALSE(bench.disk->first_looked_broken);
+  client.stop_sending();
+  bench.require_others_are_served();
+  REQUIRE(bench.disk->first_looked_broken);
+  bench.disk->stalled = false;
+  for (int i = 0; i <= kTaken; ++i) REQUIRE(client.reply().code == 0);
+}
+
 TEST_CASE("a stalled disk gets a bounded number of requests, and none from a client that left") {
   const Bench bench;
   RawClient client = bench.attached();
@@ -254,6 +298,20 @@ TEST_CASE("the table admits a bounded number of connections") {
   REQUIRE(admit().is(Errc::kRefused));
   tickets.pop_front();
   REQUIRE_OK(admit());
+}
+
+TEST_CASE("the table lets a bounded number of overdue handshakes wait for their exports") {
+  const auto table = std::make_shared<nbd::ConnectionTable>();
+  std::list<nbd::ConnectionTable::Ticket> tickets;
+  const auto ask = [&](nbd::Security security) {
+    return tickets.emplace_back(table, -1, security, TimePoint{}).check_may_wait();
+  };
+  while (tickets.size() < nbd::kMaxStranded) REQUIRE_OK(ask(nbd::Security::kForcedTls));
+  table->cut_overdue_handshakes(TimePoint{});
+  REQUIRE(ask(nbd::Security::kForcedTls).is(Errc::kRefused));
+  REQUIRE_OK(ask(nbd::Security::kPlain));
+  tickets.pop_front();
+  REQUIRE_OK(ask(nbd::Security::kForcedTls));
 }
 
 TEST_CASE("the socket is private, is nobody else's, and goes with the server") {
