@@ -26,6 +26,10 @@ Task<Status> call_across(Loop& caller, Inbox& inbox, Task<Status> task) {
   co_return co_await outcome.get();
 }
 
+Task<Status> close_on(Loop& caller, HostedVolume& volume, const std::string& name, bool force) {
+  return call_across(caller, volume.inbox(), volume.close_export(name, force));
+}
+
 }  // namespace
 
 ExportSet::ExportSet(const Host& host, const StateFolder& folder, const Registry& registry,
@@ -160,8 +164,16 @@ Task<Status> ExportSet::close(std::string name, bool force) {
   Entry& entry = entries_.at(name);
   const Stage before = std::exchange(entry.stage, Stage::kClosing);
   if (const Result<HostedVolume*> volume = volumes_.find(entry.record.volume); volume.ok()) {
-    Task<Status> closing = (*volume)->close_export(name, force);
-    Status closed = co_await call_across(loop_, (*volume)->inbox(), std::move(closing));
+    const TimePoint began = loop_.now();
+    Status closed = co_await close_on(loop_, **volume, name, force);
+    if (closed.is(Errc::kIo) && loop_.now() - began >= kChangeLimit) {
+      // Nobody is left to hear that it has failed. Brought back as after a restart, it tells the
+      // next caller.
+      std::ignore = co_await close_on(loop_, **volume, name, force);
+      entry.stage = Stage::kDormant;
+      restore();
+      co_return closed;
+    }
     if (!closed.ok()) {
       entry.stage = before;
       co_return closed;

@@ -64,7 +64,9 @@ Task<Status> VolumeExports::close(std::string name, bool force) {
 }
 
 Task<> VolumeExports::close_by_force(std::string name) {
-  const Status closed = co_await close(std::move(name), true);
+  Status closed = co_await close(name, true);
+  // Its failure has been logged, and it comes back as failed.
+  if (closed.is(Errc::kIo)) closed = co_await close(name, true);
   INVARIANT(closed.ok());
 }
 

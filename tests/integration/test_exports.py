@@ -154,6 +154,7 @@ def test_exports_come_back_after_a_restart_except_to_a_client_that_relied_on_one
     assert "remove the export" in await_export(node, "busy", "FAILED")["problem"]
     with pytest.raises(nbd.Error):
         connect(node, "busy")
+    assert mentions(refusal(node, "export", "remove", "busy"), "has failed", "stop the programs")
     node.covol("export", "remove", "busy")
     node.covol("export", "add", "busy", "Volume1/busy")
     with connected(node, "busy") as client:
@@ -205,6 +206,29 @@ def test_an_eviction_fails_only_the_exports_that_were_in_use(new_bed):
         "file", "holders", "Volume1/idle")["locks"])
     with connected(node, "idle") as client:
         client.pwrite(b"after", 0)
+    assert mentions(refusal(node, "export", "remove", "busy", "--force"), "may have been lost")
+    await_export(node, "busy", "FAILED")
+    node.covol("export", "remove", "busy")
+    assert list(exports(node)) == ["idle"]
+
+
+def test_a_loss_found_after_a_removal_has_timed_out_is_told_to_the_next(new_bed):
+    bed = new_bed(nodes=2)
+    owner, [node] = bed.owner("Volume1"), non_owners(bed)
+    make_disk(owner, "disk")
+    node.covol("export", "add", "disk", "Volume1/disk")
+    client = connect(node, "disk")
+    client.pwrite(b"unflushed", SIZE_BYTES // 2)
+    for network in ("storage", "cluster"):
+        node.cut(network)
+    assert "in the background" in refusal(node, "export", "remove", "disk", "--force")
+    await_fence(bed, node, owner)
+    for network in ("storage", "cluster"):
+        node.heal(network)
+    wait_until("the export to fail",
+               lambda: "remove the export" in exports(node)["disk"]["problem"])
+    assert mentions(refusal(node, "export", "remove", "disk"), "has failed", "writes may have")
+    node.covol("export", "remove", "disk")
 
 
 def test_a_state_folder_that_fails_is_reported_and_loses_no_export(new_bed):

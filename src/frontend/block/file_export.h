@@ -63,10 +63,11 @@ class FileExport : public Export {
 
   [[nodiscard]] virtual ExportStatus status() const = 0;
 
-  // Expels the clients, flushes, and lets go of the file. It fails only with kRefused, if there are
-  // clients and `force` is not set; then nothing has changed. It waits for calls under way, so for
-  // as long as the volume is paused, but not once that has stopped. May be called again, also while
-  // a call is under way. After a success, the export may be destroyed on any thread.
+  // Expels the clients, flushes, and lets go of the file. kRefused: there are clients, `force` is
+  // not set, and nothing has changed. kIo: it is closed, but is kFailed, perhaps by this flush; a
+  // call made after that succeeds. It waits for calls under way, so for as long as the volume is
+  // paused, but not once that has stopped. May be called again, also while a call is under way.
+  // After a success, the export may be destroyed on any thread.
   virtual Task<Status> close(bool force) = 0;
 };
 

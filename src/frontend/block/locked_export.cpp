@@ -99,9 +99,7 @@ LockedExport::LockedExport(Loop& loop, Client& client, FileExportSpec spec)
       wake_(loop),
       keeper_(loop) {
   if (spec_.mark == ExportMark::kInUse) {
-    enter(ExportState::kFailed,
-          fmt::format("its locks were lost while it was in use, and writes may have been; {}",
-                      kRemedy));
+    fail("its locks were lost while it was in use, and writes may have been");
   } else if (spec_.mark == ExportMark::kHandedOver) {
     enter(ExportState::kHandedOver, kTakenOver);
   }
@@ -115,6 +113,10 @@ bool LockedExport::is_relied_on() const {
 
 bool LockedExport::has_ended() const {
   return state_ == ExportState::kFailed || state_ == ExportState::kHandedOver;
+}
+
+bool LockedExport::is_anyone_winding_down() const {
+  return std::ranges::any_of(users_, &User::is_winding_down);
 }
 
 ExportMark LockedExport::due_mark() const {
@@ -131,10 +133,15 @@ Error LockedExport::refusal_for(const HeldLock& rival) const {
 }
 
 void LockedExport::enter(ExportState state, std::string reason) {
-  if (state == ExportState::kFailed) log::error("export {} has failed: {}", spec_.name, reason);
   state_ = state;
   reason_ = std::move(reason);
   changed_.notify_all();
+}
+
+void LockedExport::fail(std::string cause) {
+  failure_ = std::move(cause);
+  enter(ExportState::kFailed, fmt::format("{}; {}", failure_, kRemedy));
+  log::error("export {} has failed: {}", spec_.name, reason_);
 }
 
 void LockedExport::poke() {
@@ -199,7 +206,7 @@ void LockedExport::check_standing() {
   const Status standing = file_->locks.standing();
   if (standing.ok()) return;
   if (is_relied_on()) {
-    enter(ExportState::kFailed, fmt::format("{}; {}", standing.error().message, kRemedy));
+    fail(standing.error().message + (unflushed_ ? ", so writes may have been lost" : ""));
   } else {
     close_file();
     enter(ExportState::kWaiting, standing.error().message);
@@ -212,8 +219,8 @@ Task<> LockedExport::flush_leftovers() {
   if (flushed.ok()) {
     unflushed_ = false;
   } else {
-    enter(ExportState::kFailed, fmt::format("its last writes could not be flushed: {}; {}",
-                                            flushed.error().message, kRemedy));
+    fail("its last writes could not be flushed, and may have been lost: " +
+         flushed.error().message);
   }
 }
 
@@ -271,9 +278,14 @@ Task<Duration> LockedExport::try_to_take_over() {
 Task<Duration> LockedExport::tend_unused() {
   co_await flush_leftovers();
   if (has_ended()) co_return kRoutineInterval;
-  if (awaits_first_write_ && !is_relied_on()) {
-    // The migration was cancelled, and its source needs the locks back.
-    std::ignore = co_await become_incoming();
+  if (awaits_first_write_) {
+    // The migration has come to nothing, and its source needs the locks back. A client that
+    // vanished may have been the running guest, which must not come back to a changed disk.
+    if (client_vanished_) {
+      fail("its client vanished before its first write, as when a migration fails");
+    } else {
+      std::ignore = co_await become_incoming();
+    }
     co_return kRoutineInterval;
   }
   const Result<bool> incoming = co_await file_->locks.is_posted(Notice::kIncoming);
@@ -289,7 +301,7 @@ Task<Duration> LockedExport::tend_unused() {
 // --- Clients
 
 Status LockedExport::check_admits() const {
-  if (closing_) return Error{Errc::kStopped, "the export is being closed"};
+  if (closing_ && !has_ended()) return Error{Errc::kStopped, "the export is being closed"};
   if (state_ == ExportState::kServing || state_ == ExportState::kIncoming) return {};
   return Error{Errc::kRefused, reason_};
 }
@@ -303,7 +315,7 @@ Task<Result<Semaphore::Permit>> LockedExport::queue_up() {
   ++arriving_;
   // A client that reconnects sends its unanswered writes again, and then newer ones. The first
   // copies must not land after those.
-  while (std::ranges::any_of(users_, &User::is_winding_down)) co_await changed_.wait();
+  while (is_anyone_winding_down()) co_await changed_.wait();
   Semaphore::Permit turn = co_await turn_.acquire();
   --arriving_;
   changed_.notify_all();
@@ -312,16 +324,21 @@ Task<Result<Semaphore::Permit>> LockedExport::queue_up() {
 
 Task<Result<DiskShape>> LockedExport::look_at_file() {
   if (!closing_) check_standing();
-  if (!closing_ && state_ == ExportState::kWaiting) {
-    const Status opened = co_await open_file();
-    if (!opened.ok()) reason_ = opened.error().message;
+  for (;;) {
+    if (!closing_ && state_ == ExportState::kWaiting) {
+      const Status opened = co_await open_file();
+      if (!opened.ok()) reason_ = opened.error().message;
+    }
+    if (const Status admits = check_admits(); !admits.ok()) co_return admits.error();
+    const Result<Attributes> found = co_await client_.attributes(file_->handle);
+    // That call waits out an eviction, and may then succeed although the handle is dead.
+    check_standing();
+    if (state_ == ExportState::kWaiting) continue;
+    if (const Status admits = check_admits(); !admits.ok()) co_return admits.error();
+    if (!found.ok()) co_return found.error();
+    size_bytes_ = found->size_bytes;
+    co_return DiskShape{size_bytes_, spec_.read_only};
   }
-  const Status admits = check_admits();
-  if (!admits.ok()) co_return admits.error();
-  const Result<Attributes> found = co_await client_.attributes(file_->handle);
-  if (!found.ok()) co_return found.error();
-  size_bytes_ = found->size_bytes;
-  co_return DiskShape{size_bytes_, spec_.read_only};
 }
 
 Task<Result<DiskShape>> LockedExport::describe() {
@@ -331,15 +348,20 @@ Task<Result<DiskShape>> LockedExport::describe() {
 }
 
 Task<Result<std::unique_ptr<AttachedDisk>>> LockedExport::attach(Tether tether) {
-  const Result<Semaphore::Permit> turn = co_await queue_up();
-  if (!turn.ok()) co_return turn.error();
-  const Result<DiskShape> shape = co_await look_at_file();
-  if (!shape.ok()) co_return shape.error();
-  const Status stored = co_await store(ExportMark::kInUse);
-  if (!stored.ok()) co_return stored.error().within("recording that the export is in use");
-  if (closing_) co_return check_admits().error();
-  std::unique_ptr<AttachedDisk> user = std::make_unique<User>(*this, *shape, std::move(tether));
-  co_return user;
+  for (;;) {
+    const Result<Semaphore::Permit> turn = co_await queue_up();
+    if (!turn.ok()) co_return turn.error();
+    const Result<DiskShape> shape = co_await look_at_file();
+    if (!shape.ok()) co_return shape.error();
+    const Status stored = co_await store(ExportMark::kInUse);
+    if (!stored.ok()) co_return stored.error().within("recording that the export is in use");
+    // The locks may have been lost meanwhile, or a connection may have broken.
+    check_standing();
+    if (state_ == ExportState::kWaiting || is_anyone_winding_down()) continue;
+    if (const Status admits = check_admits(); !admits.ok()) co_return admits.error();
+    std::unique_ptr<AttachedDisk> user = std::make_unique<User>(*this, *shape, std::move(tether));
+    co_return user;
+  }
 }
 
 Task<Status> LockedExport::await_right_to_write(const User& user) {
@@ -366,6 +388,7 @@ Task<Status> LockedExport::close(bool force) {
                                 users_.size() == 1 ? std::string("a client")
                                                    : fmt::format("{} clients", users_.size()))};
   }
+  if (closed_) co_return Status{};
   closing_ = true;
   changed_.notify_all();
   poke();
@@ -374,12 +397,16 @@ Task<Status> LockedExport::close(bool force) {
   co_await keeper_.drain();
 
   const Semaphore::Permit turn = co_await turn_.acquire();
-  if (closed_) co_return Status{};
-  co_await flush_leftovers();
-  close_file();
-  std::ignore = co_await store(due_mark());
-  closed_ = true;
-  co_return Status{};
+  if (!closed_) {
+    co_await flush_leftovers();
+    close_file();
+    std::ignore = co_await store(due_mark());
+    closed_ = true;
+  }
+  if (state_ != ExportState::kFailed) co_return Status{};
+  co_return Error{Errc::kIo, fmt::format("it has failed: {}; stop the programs that used it, or "
+                                         "they may reconnect to a new export, then remove it again",
+                                         failure_)};
 }
 
 }  // namespace covol

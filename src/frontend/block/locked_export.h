@@ -52,11 +52,13 @@ class LockedExport final : public FileExport {
   Task<Status> store(ExportMark mark);
   void check_standing();
   void enter(ExportState state, std::string reason);
+  void fail(std::string cause);
   void close_file();
   void poke();
 
   [[nodiscard]] bool is_relied_on() const;
   [[nodiscard]] bool has_ended() const;
+  [[nodiscard]] bool is_anyone_winding_down() const;
   [[nodiscard]] ExportMark due_mark() const;
   [[nodiscard]] Error refusal_for(const HeldLock& rival) const;
 
@@ -66,6 +68,7 @@ class LockedExport final : public FileExport {
   std::unique_ptr<OpenFile> file_;
   ExportState state_ = ExportState::kWaiting;
   std::string reason_ = "the file has not been opened yet";
+  std::string failure_;  // The reason for kFailed, without its remedy.
   std::uint64_t size_bytes_ = 0;
   bool awaits_first_write_;       // It was added as incoming, and has changed nothing yet.
   bool unflushed_ = false;        // Possibly.

@@ -52,9 +52,13 @@ class Offer {
     cluster.loop().run_for(2s);
   }
   void close() {
-    if (disk) CHECK(cluster.run(disk->close(true)).ok());
+    if (!disk) return;
+    const Status closed = cluster.run(disk->close(true));
+    CHECK(closed.ok() == (state() != ExportState::kFailed));
+    if (!closed.ok()) CHECK(cluster.run(disk->close(true)).ok());
     disk.reset();
   }
+  [[nodiscard]] std::size_t node() const { return node_; }
   [[nodiscard]] ExportState state() const { return disk->status().state; }
   [[nodiscard]] Status admits() const { return status_of(cluster.run(disk->describe())); }
 
@@ -62,6 +66,7 @@ class Offer {
   std::shared_ptr<FileExport> disk;
   ExportMark mark = ExportMark::kIdle;
   bool storing_fails = false;
+  Duration storing_time = 1ms;
 
  private:
   FileExportSpec spec(bool read_only) {
@@ -73,7 +78,7 @@ class Offer {
             [](NodeId node) { return "node" + std::to_string(raw(node)); }};
   }
   Task<Status> store(ExportMark next) {
-    co_await sleep(cluster.loop(), 1ms);
+    co_await sleep(cluster.loop(), storing_time);
     if (storing_fails) co_return Error{Errc::kNoSpace, "the state folder is full"};
     mark = next;
     co_return Status{};
@@ -88,7 +93,8 @@ class Guest {
  public:
   explicit Guest(Offer& offer) : cluster_(offer.cluster), writes_(cluster_.loop()) {
     const auto expel = [this] { cluster_.loop().post([this] { disk.reset(); }); };
-    disk = value_of(cluster_.run(offer.disk->attach({expel, [this] { return hung_up; }})));
+    const auto is_broken = [this] { return std::exchange(hung_up, hung_up || hangs_up_unseen); };
+    disk = value_of(cluster_.run(offer.disk->attach({expel, is_broken})));
   }
   ~Guest() {
     if (disk) disk->abandon();
@@ -120,6 +126,7 @@ class Guest {
 
   std::unique_ptr<AttachedDisk> disk;
   bool hung_up = false;
+  bool hangs_up_unseen = false;  // Just after the export has next looked.
 
  private:
   Task<> write_in_background(Bytes data) { outcome_ = co_await disk->write(0, data); }
@@ -271,6 +278,21 @@ TEST_CASE("an incoming export takes over from QEMU, and gives back what it has n
   REQUIRE(offer.mark == (writes ? ExportMark::kIdle : ExportMark::kIncoming));
 }
 
+TEST_CASE("an incoming export whose client vanishes before it writes lets the source back in") {
+  Lab lab;
+  Offer offer(lab, 1);
+  REQUIRE_OK(offer.open(ExportMark::kIncoming));
+  Guest guest(offer);
+  REQUIRE_OK(guest.read());
+  lab.cluster.loop().run_for(200ms);
+  REQUIRE(locked_bytes(lab) == kWriterBytes);
+  guest.disk.reset();
+  lab.cluster.loop().run_for(200ms);
+  REQUIRE(locked_bytes(lab).empty());
+  REQUIRE(offer.state() == ExportState::kFailed);
+  REQUIRE(contains(outcome(offer.admits()), "vanished"));
+}
+
 TEST_CASE("a held write whose client has gone never lands") {
   Lab lab;
   const OpenFile qemu = start_qemu(lab, 0);
@@ -299,6 +321,36 @@ TEST_CASE("a client that reconnects is admitted only when its former requests ha
   const Guest again(offer);
   CHECK(lab.cluster.loop().now() - began >= 3s);
   lab.cluster.loop().run_for(3s);
+}
+
+TEST_CASE("a connection that breaks while a client is being admitted is waited for too") {
+  Lab lab;
+  Offer offer(lab, 1);
+  REQUIRE_OK(offer.open());
+  Guest former(offer);
+  const TimePoint began = lab.cluster.loop().now();
+  former.hangs_up_unseen = true;
+  lab.cluster.loop().start_timer(3s, [&] { former.disk.reset(); });
+  const Guest again(offer);
+  REQUIRE(lab.cluster.loop().now() - began >= 3s);
+}
+
+TEST_CASE("a client that arrives during an eviction gets a disk that works") {
+  Lab lab(GENERATE(1, 2));
+  Offer offer(lab, (*lab.cluster.coordinator() + 1) % 3);
+  REQUIRE_OK(offer.open());
+  // It is caught looking at the file, or storing the mark.
+  const Duration head_start = GENERATE(0ms, 100ms);
+  offer.storing_time = head_start == 0ms ? 1ms : 40s;
+  SimCluster& cluster = lab.cluster;
+  cluster.loop().start_timer(head_start, [&] { cluster.set_frozen(offer.node(), true); });
+  cluster.loop().start_timer(20s, [&] { cluster.set_frozen(offer.node(), false); });
+  Guest guest(offer);
+  offer.storing_time = 1ms;
+  REQUIRE_OK(guest.write('a'));
+  cluster.loop().run_for(2s);
+  REQUIRE(offer.state() == ExportState::kServing);
+  REQUIRE(locked_bytes(lab) == kWriterBytes);
 }
 
 TEST_CASE("an export that was in use at an eviction fails for good") {
@@ -391,6 +443,28 @@ TEST_CASE("closing an export makes its writes durable") {
   lab.cluster.await_exits();
   lab.cluster.start_all();
   REQUIRE(open_file(lab.cluster, 2, "disk").read(0, 1) == "a");
+}
+
+TEST_CASE("closing an export reports the writes that it could not flush, once") {
+  Lab lab;
+  Offer offer(lab, (*lab.cluster.coordinator() + 1) % 3);
+  REQUIRE_OK(offer.open());
+  Guest guest(offer);
+  REQUIRE_OK(guest.write('a'));
+  SimCluster& cluster = lab.cluster;
+  if (GENERATE(false, true)) {
+    lab.evict(offer.node());
+  } else {
+    cluster.set_frozen(offer.node(), true);
+    cluster.loop().start_timer(20s, [&] { cluster.set_frozen(offer.node(), false); });
+  }
+  const Status closed = cluster.run(offer.disk->close(true));
+  REQUIRE(closed.is(Errc::kIo));
+  REQUIRE((contains(outcome(closed), "been lost") && contains(outcome(closed), "stop the")));
+  REQUIRE((offer.state() == ExportState::kFailed && offer.mark == ExportMark::kInUse));
+  REQUIRE(contains(outcome(offer.admits()), "been lost"));
+  REQUIRE_OK(cluster.run(offer.disk->close(false)));
+  offer.disk.reset();
 }
 
 TEST_CASE("each client sees the size afresh, and bytes that were cut off are errors") {
