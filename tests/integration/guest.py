@@ -15,7 +15,7 @@ INIT = Path(__file__).with_name("guest_init.sh")
 _numbers = itertools.count(1)
 
 
-class _Qemu:
+class Qemu:
     """It runs on a node, where taking the testbed down finds it."""
 
     def __init__(self, node, folder, arguments):
@@ -102,7 +102,7 @@ class Guest:
         assert "All is verified" in self._output(), log_tail(self.console)
 
     def _start(self, node, *more):
-        return _Qemu(node, self._folder, [
+        return Qemu(node, self._folder, [
             "-accel", "tcg", "-m", "192", "-nodefaults", "-no-reboot", "-display", "none",
             "-serial", "stdio", "-kernel", self._files.kernel, "-initrd", self._files.initramfs,
             "-append", KERNEL_OPTIONS, "-device", "virtio-blk-pci,drive=disk", "-drive",
