@@ -43,8 +43,8 @@ class ServedFile {
   // Lets clients find it. No other file may be published under its name.
   virtual void publish() = 0;
   [[nodiscard]] virtual ExportHealth health() const = 0;
-  // Ends its clients, flushes, and frees its name and its file. kRefused: it has clients, `force`
-  // is not set, and nothing has changed. Waits while the volume is paused. Calls may overlap.
+  // Ends its clients, flushes, and frees its name and its file. Waits out a pause; may overlap.
+  // kRefused: it has clients, and no `force`. kIo: it has failed; only a later call frees its name.
   virtual Task<Status> close(bool force) = 0;
 };
 

@@ -37,7 +37,7 @@ struct Config {
   };
 
   struct Nbd {
-    std::string socket = "/run/covol/nbd.sock";
+    std::string socket;                     // By default beside the admin socket.
     std::optional<std::uint32_t> group_id;  // Of the setting `group`. None: root only.
     std::vector<std::string> addresses;
   };

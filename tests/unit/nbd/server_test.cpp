@@ -249,6 +249,7 @@ TEST_CASE("a client that has stopped sending counts as broken, yet its requests 
   REQUIRE(comes_true([&] { return bench.disk->calls >= kTaken; }));
   bench.require_others_are_served();
   REQUIRE_FALSE(bench.disk->first_looked_broken);
+  client.send_request(kDisconnect, 0, 0);
   client.stop_sending();
   bench.require_others_are_served();
   REQUIRE(bench.disk->first_looked_broken);
