@@ -100,7 +100,10 @@ void File::unmap(const Extent& extent) {
 }
 
 Range File::generous_range(Range asked, TimePoint now) const {
-  if (used.empty() || now - last_used >= kRestingAfter) return Range::all();
+  if (now - last_used >= kRestingAfter) return Range::all();
+  // A sharer would have to fetch the whole map again.
+  if (!shared.empty()) return asked;
+  if (used.empty()) return Range::all();
   if (asked.end <= used.begin) return {0, used.begin};
   if (asked.begin >= used.end) return Range::from(used.end);
   return asked;

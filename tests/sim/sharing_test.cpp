@@ -55,6 +55,19 @@ TEST_CASE("two nodes that overwrite one preallocated file stop recalling each ot
   sound_audit(cluster);
 }
 
+TEST_CASE("a read of a reserved block costs the sharers that block, and not their whole grants") {
+  SimCluster cluster(1);
+  cluster.boot();
+  const OpenFile a = create_file(cluster, member(cluster, 0), "disk");
+  a.reserve(0, 2 * kBlocks * kBlockBytes);
+  const OpenFile b = open_file(cluster, member(cluster, 1), "disk");
+  overwrite_in_turns(a, b, 400);
+  for (const std::uint64_t block : {kBlocks + 9, kBlocks / 2 * 3, kBlocks + 1}) {
+    REQUIRE(a.read(block * kBlockBytes, 1) == std::string(1, '\0'));
+  }
+  REQUIRE(overwrite_in_turns(a, b, 2) == 0);
+}
+
 TEST_CASE("a lost session costs no error where another node has overwritten what was written") {
   SimCluster cluster(1);
   cluster.boot();
