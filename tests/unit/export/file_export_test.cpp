@@ -200,7 +200,8 @@ TEST_CASE("claims that are made at the same moment never both succeed") {
     const OpenFile file = open_file(lab.cluster, node, "disk");
     claims.push_back(count_if_won(ImageLocks(file.client, file.handle, "vm"), winners));
   }
-  REQUIRE_OK(lab.cluster.run(run_all(lab.cluster.loop(), std::move(claims))));
+  const Status claimed = lab.cluster.run(run_all(lab.cluster.loop(), std::move(claims)));
+  REQUIRE_OK(claimed);
   REQUIRE(winners <= 1);
   REQUIRE(locked_bytes(lab) == (winners == 1 ? kWriterBytes : Locked{}));
 }
