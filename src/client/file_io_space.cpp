@@ -98,7 +98,7 @@ Task<Status> FileIo::change_pinned(const FileRef& file, Kind kind, Range bytes,
   status = co_await zero_within_block(*file, head);
   if (status.ok()) status = co_await zero_within_block(*file, tail);
   if (!status.ok() || whole.empty()) co_return status;
-  cache_.drop(file->inode, whole);
+  while (!cache_.drop_some(file->inode, whole)) co_await yield(loop_);
   if (kind == Kind::kPunch) co_return co_await punch(file, whole);
   for (Extent extent : file->extents.written(whole)) {
     // It may merge with its neighbours, after which a commit could not tell how many rows it

@@ -178,10 +178,10 @@ Task<Result<Range>> FileTable::recall(msg::Recall recall) {
   }
   file->recalled = blocks;
   while (file->pins.overlap(blocks)) co_await file->changed.wait();
+  while (!recall.keep_reading && !cache_.drop_some(file->inode, blocks)) co_await yield(loop_);
   Status status = link_.lease().standing();
   if (file->may_write_in(blocks)) status = co_await commit(file);
   if (status.ok()) file->give_up(blocks, recall.keep_reading);
-  if (!recall.keep_reading) cache_.drop(file->inode, blocks);
   if (status.ok() && !recall.keep_reading && file->maybe_cached) {
     co_await invalidate_for_recall(file, blocks);
   }
@@ -228,16 +228,21 @@ Task<Status> FileTable::return_grants() {
   return run_all(loop_, std::move(returns));
 }
 
-void FileTable::close_if(const std::function<bool(const File&)>& pick) {
+bool FileTable::close_if(const std::function<bool(const File&)>& pick) {
+  bool finished = true;
   std::erase_if(files_, [&](const auto& entry) {
     const File& file = *entry.second;
     if (!is_unused(entry.second) || file.is_dirty() || !pick(file)) return false;
+    if (!cache_.drop_some(file.inode, Range::all())) {
+      finished = false;
+      return false;
+    }
     if (file.maybe_cached) pages_.invalidate(file.inode, Range::all());
-    cache_.drop(file.inode, Range::all());
     allocator_.release_windows(file.inode);
     link_.close_file(file.inode);
     return true;
   });
+  return finished;
 }
 
 void FileTable::close_when_idle(InodeId inode) {
@@ -246,7 +251,7 @@ void FileTable::close_when_idle(InodeId inode) {
 
 Task<Status> FileTable::close_idle_files() {
   Status committed = co_await commit_all();
-  close_if([](const File&) { return true; });
+  while (!close_if([](const File&) { return true; })) co_await yield(loop_);
   co_return committed;
 }
 

@@ -58,8 +58,9 @@ class FileTable {
   Task<Status> give_back(InodeId inode, bool keep_reading);
   Task<> stop_sharing(InodeId inode);
   Task<> invalidate_for_recall(FileRef file, Range blocks);
-  // Closes those that nothing uses, that are clean, and that `pick` agrees to.
-  void close_if(const std::function<bool(const File&)>& pick);
+  // Closes those that nothing uses, that are clean, and that `pick` agrees to. False if some of
+  // them have too much in the cache for one call.
+  bool close_if(const std::function<bool(const File&)>& pick);
 
   Loop& loop_;
   Link& link_;

@@ -118,19 +118,21 @@ void ReadCache::remember(const Block& block) {
   }
 }
 
-void ReadCache::drop(InodeId inode, Range blocks) {
+bool ReadCache::drop_up_to(InodeId inode, Range blocks, std::size_t limit) {
   for (Fill* fill : fills_) {
     if (fill->inode_ == inode && fill->blocks_.overlaps(blocks)) fill->spoil();
   }
   const auto file = files_.find(inode);
-  if (file == files_.end()) return;
+  if (file == files_.end()) return true;
   Index& index = file->second;
   auto entry = index.lower_bound(blocks.begin);
   while (entry != index.end() && entry->first < blocks.end) {
+    if (limit-- == 0) return false;
     (entry->second->in_main ? main_ : new_).erase(entry->second);
     entry = index.erase(entry);
   }
   if (index.empty()) files_.erase(file);
+  return true;
 }
 
 }  // namespace covol

@@ -50,9 +50,13 @@ class ReadCache {
   // blocks are here, it is a miss, and `data` is undefined.
   [[nodiscard]] bool read(InodeId inode, const std::vector<Extent>& extents, std::uint64_t offset,
                           ByteSpan data);
-  void drop(InodeId inode, Range blocks);
+  void drop(InodeId inode, Range blocks) { drop_up_to(inode, blocks, SIZE_MAX); }
+  // Takes a short time however much is cached. True once nothing is left there.
+  bool drop_some(InodeId inode, Range blocks) { return drop_up_to(inode, blocks, kBlocksPerStep); }
 
  private:
+  static constexpr std::size_t kBlocksPerStep = 32768;
+
   struct Block {
     InodeId inode;
     std::uint64_t number;
@@ -64,6 +68,7 @@ class ReadCache {
   using Index = std::map<std::uint64_t, Queue::iterator>;
 
   void insert(InodeId inode, std::uint64_t number, ByteView data);
+  bool drop_up_to(InodeId inode, Range blocks, std::size_t limit);
   void evict_one();
   void remember(const Block& block);
 

@@ -21,7 +21,7 @@ MUTANTS = [
     Mutant(2, "endless_lease", "membership/lease.cpp", {
         "heartbeat_.loop().now() < sighting.sent + kLeaseTime": "true"}),
     Mutant(2, "cache_outlives_grant", "client/file_table.cpp", {
-        "if (!recall.keep_reading) cache_.drop(file->inode, blocks);": ""}),
+        "!recall.keep_reading && !cache_.drop_some(file->inode, blocks)": "false"}),
     Mutant(2, "sharer_trusts_old_map", "client/file.cpp", {
         "    forget_stale_reservations(grant.blocks);": ""}),
     Mutant(3, "register_and_retry", "membership/lease.cpp", {

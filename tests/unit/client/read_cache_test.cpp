@@ -62,6 +62,18 @@ TEST_CASE("the cache shrinks to any size, and drops exactly what it is told to")
   REQUIRE_FALSE(cache.holds_any(kFile));
 }
 
+TEST_CASE("much is dropped in several steps, which end only when all of it is gone") {
+  ReadCache cache;
+  cache.resize(160 * kMiB);
+  const Bytes data(kMiB);
+  for (std::uint64_t first = 0; first < 40000; first += 256) {
+    ReadCache::Fill(cache, kFile, {first, first + 256}).store({{first, 0, 256}}, data);
+  }
+  REQUIRE_FALSE(cache.drop_some(kFile, Range::from(1)));
+  REQUIRE(cache.drop_some(kFile, Range::from(1)));
+  REQUIRE(cache.usage().used_bytes == kBlockBytes);
+}
+
 TEST_CASE("a read that was overtaken by a change stores nothing") {
   ReadCache cache;
   cache.resize(kMiB);
