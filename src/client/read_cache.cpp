@@ -7,6 +7,8 @@ namespace {
 
 constexpr std::uint64_t kNewQueueShare = 10;
 constexpr std::uint8_t kMaxUses = 3;
+// In one eviction, which could otherwise go through all of a large cache.
+constexpr int kMaxReprieves = 4096;
 
 std::uint64_t fingerprint(InodeId inode, std::uint64_t number) {
   constexpr std::uint64_t kSpread = 0x9e3779b97f4a7c15;
@@ -92,11 +94,11 @@ void ReadCache::insert(InodeId inode, std::uint64_t number, ByteView data) {
 }
 
 void ReadCache::evict_one() {
-  for (;;) {
+  for (int reprieves = 0;; ++reprieves) {
     const bool from_new = main_.empty() || new_.size() > capacity_blocks_ / kNewQueueShare;
     Queue& queue = from_new ? new_ : main_;
     Block& oldest = queue.front();
-    if (oldest.uses == 0 || !enabled()) {
+    if (oldest.uses == 0 || !enabled() || reprieves == kMaxReprieves) {
       if (from_new) remember(oldest);
       const auto file = files_.find(oldest.inode);
       file->second.erase(oldest.number);
