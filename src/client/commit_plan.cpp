@@ -17,7 +17,8 @@ std::vector<op::Commit> plan_commit(const File& file) {
   }
   // The last step is a full one, and has the last of the data, so that appends, their receipts and
   // the size go together.
-  std::ranges::stable_partition(extents, &Extent::reserved);
+  std::ranges::sort(extents, {},
+                    [](const Extent& it) { return std::pair(!it.reserved, it.file_block); });
   const std::size_t total = holes.size() + extents.size();
   const op::Commit blank{.inode = file.inode, .modified = file.modified};
   std::vector<op::Commit> steps = {blank};
