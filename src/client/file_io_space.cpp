@@ -74,11 +74,12 @@ Task<Status> FileIo::change_space(FileRef file, SpaceChange change, const Errand
     at = bytes.end;
     if (at < end) co_await yield(loop_);
   }
-  if (change.keep_size || end <= file->size_bytes) {
-    co_return link_.lease().standing();
+  if (!change.keep_size && end > file->size_bytes) {
+    const Result<bool> grown = co_await grow(*file, end, errand);
+    if (!grown.ok()) co_return grown.error();
   }
-  const Result<bool> grown = co_await grow(*file, end, errand);
-  co_return status_of(grown);
+  // Where there was nothing to do, that too is known only under the lease.
+  co_return co_await link_.lease().wait_until_open();
 }
 
 Task<Status> FileIo::change_pinned(const FileRef& file, Kind kind, Range bytes,

@@ -223,6 +223,10 @@ Task<Status> Tenure::sync(FileRef file, SyncScope scope) {
     const op::SyncWriters request{file->inode};
     const Result<op::Done> others = co_await link_.call(request);
     if (!others.ok()) co_return others.error();
+  } else if (!link_.lease().is_open()) {
+    // Only the lease shows that no other node has written.
+    Status leased = co_await link_.lease().wait_until_open();
+    if (!leased.ok()) co_return leased;
   }
   co_return co_await sync_own_writes(file, scope);
 }

@@ -19,6 +19,20 @@ TEST_CASE("a handle of an evicted node can neither truncate nor punch") {
   REQUIRE(successor.read(0, 20) == std::string(10, 'n'));
 }
 
+TEST_CASE("a node that has not heard of its eviction takes nothing for done by its old map") {
+  const bool punches = GENERATE(true, false);
+  SimCluster cluster(1);
+  cluster.boot();
+  const std::size_t node = member(cluster, 0);
+  const OpenFile old = create_file(cluster, node, "disk");
+  cluster.set_frozen(node, true);
+  open_file(cluster, member(cluster, 1), "disk").write(0, 10, 'n');
+  cluster.set_frozen(node, false);
+  const Status status =
+      punches ? old.try_change_space(SpaceChange::Kind::kPunch, 0, 10, true) : old.try_sync();
+  REQUIRE(status.is(Errc::kFenced));
+}
+
 TEST_CASE("a file whose writes were lost after it was closed replaces no other") {
   SimCluster cluster(1);
   cluster.boot();
