@@ -10,6 +10,7 @@
 #include "cluster/registry.h"
 #include "cluster/reports.h"
 #include "protocol/peers.h"
+#include "runtime/event_loop.h"
 #include "security/certificates.h"
 #include "security/refusals.h"
 #include "security/token.h"
@@ -18,7 +19,7 @@ namespace covol {
 
 // A channel that does not belong to a loop yet. Call it once, from the thread of that loop;
 // dropping it instead closes the channel.
-using IncomingChannel = std::function<std::unique_ptr<Channel>(Loop&)>;
+using IncomingChannel = std::function<std::unique_ptr<Channel>(EventLoop&)>;
 
 // A request to join.
 struct Petition {
@@ -64,7 +65,8 @@ class Network {
   virtual void set_refusals(const Refusals& refusals) = 0;
 
   // From the thread of `loop`, to which the channel then belongs.
-  virtual std::unique_ptr<Channel> dial(Loop& loop, NodeId node, const Uuid& volume, Lane lane) = 0;
+  virtual std::unique_ptr<Channel> dial(EventLoop& loop, NodeId node, const Uuid& volume,
+                                        Lane lane) = 0;
 
   virtual Task<Result<Candidacy>> nominate(NodeId node, Uuid volume, Duration limit) = 0;
   // Gives the node our registry, and returns its own if that is newer.

@@ -1,4 +1,4 @@
-// How one volume reaches its counterparts on other nodes. `rpc` carries this over gRPC, the
+// How one volume reaches its counterparts on other nodes. `rpc` carries this over TLS, the
 // simulator in memory. Use each object from the volume's loop only.
 #pragma once
 
@@ -13,7 +13,7 @@
 namespace covol {
 
 // Nodes that differ in this cannot work together.
-inline constexpr std::uint32_t kProtocolVersion = 3;
+inline constexpr std::uint32_t kProtocolVersion = 4;
 inline constexpr std::size_t kMaxFrameBytes = 64 * kMiB;
 
 // A two-way stream of frames. They arrive whole, once and in order, until the stream ends.

@@ -94,6 +94,9 @@ class Transport final : public GrpcNetwork {
 
   Status open(const Credentials& credentials, const std::vector<std::string>& addresses,
               PeerHandler& handler) override {
+    const Result<net::TlsContext> streams = net::make_tls_context(credentials, net::Admits::kNodes);
+    if (!streams.ok()) return streams.error();
+    dialler_.use(*streams);
     auto started = PeerServer::start(credentials, addresses, thread_.inbox(), handler, callers_,
                                      administered_);
     if (!started.ok()) return started.error();
@@ -118,8 +121,9 @@ class Transport final : public GrpcNetwork {
     if (server_) server_->set_refusals(refusals);
   }
 
-  std::unique_ptr<Channel> dial(Loop& loop, NodeId node, const Uuid& volume, Lane lane) override {
-    const auto stream = std::make_shared<Stream>(calls_);
+  std::unique_ptr<Channel> dial(EventLoop& loop, NodeId node, const Uuid& volume,
+                                Lane lane) override {
+    const auto stream = std::make_shared<Stream>();
     own_.inbox().submit(place(stream, node, volume, lane));
     return stream->channel()(loop);
   }
@@ -285,7 +289,8 @@ class Transport final : public GrpcNetwork {
           old->second->node().profile == node.profile) {
         neighbours_.insert(former.extract(old));
       } else {
-        neighbours_[node.id] = std::make_shared<Neighbour>(own_.loop(), calls_, node, tls_);
+        neighbours_[node.id] =
+            std::make_shared<Neighbour>(own_.loop(), calls_, dialler_, node, tls_);
         running_.spawn(keep(neighbours_[node.id]));
       }
     }
@@ -318,6 +323,7 @@ class Transport final : public GrpcNetwork {
   LoopThread& thread_;
   LoopThread own_;  // Outlives the handlers of `calls_`, which post to it.
   CallQueue calls_;
+  Dialler dialler_;
   Callers callers_;
   Cluster* administered_ = nullptr;
   std::mutex server_mutex_;  // The cluster's loop runs on while another thread stops the server.

@@ -1,7 +1,5 @@
 #include "rpc/line.h"
 
-#include <grpcpp/generic/generic_stub.h>
-
 #include "covol/peer/v1/peer.pb.h"
 
 namespace covol::rpc {
@@ -22,16 +20,6 @@ Request pulse_of(std::uint64_t number) {
   request.set_line(number);
   return {"Pulse", request.SerializeAsString()};
 }
-
-struct ClientWire final : Wire {
-  void read(grpc::ByteBuffer& message, void* tag) override { call->Read(&message, tag); }
-  void write(const grpc::ByteBuffer& message, void* tag) override { call->Write(message, tag); }
-  void cancel() override { context.TryCancel(); }
-
-  const std::string path = path_of("OpenChannel");
-  grpc::ClientContext context;
-  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> call;
-};
 
 }  // namespace
 
@@ -152,33 +140,11 @@ Task<> Line::watch() {
 
 void Line::lose(Reply failure) {
   health_.lose(loop_.now());
-  control_ = requests_ = data_ = nullptr;
+  control_ = nullptr;
   owner_.on_down(*this, failure);
   failure_ = std::move(failure);
   failed_attempt_ = {};
   changed_->notify_all();
-}
-
-void Line::carry(const std::shared_ptr<Stream>& stream, const Uuid& volume, Lane lane) {
-  // Requests have a connection of their own because they may hold a redirected file's data.
-  std::shared_ptr<grpc::Channel>& bulk = lane == Lane::kRequests ? requests_ : data_;
-  std::shared_ptr<grpc::Channel>& channel = lane == Lane::kHeartbeats ? control_ : bulk;
-  if (!channel) channel = owner_.make_channel(*this);
-
-  const auto wire = std::make_shared<ClientWire>();
-  state_protocol(wire->context);
-  wire->context.AddMetadata(kVolumeKey, volume.to_string());
-  wire->context.AddMetadata(kLaneKey, std::to_string(raw(lane)));
-  wire->context.AddMetadata(kLineKey, std::to_string(number_));
-  wire->call = grpc::GenericStub(channel).PrepareCall(&wire->context, wire->path, &calls_.queue());
-  if (!stream->use(wire)) return;
-  wire->call->StartCall(calls_.then([stream, wire](bool started) {
-    if (started) {
-      stream->begin();
-    } else {
-      stream->end();
-    }
-  }));
 }
 
 }  // namespace covol::rpc

@@ -1,14 +1,13 @@
-// This node's connections to one address of another node, and the pulses that watch them. Only for
-// the .cpp files of `rpc`, and for one loop.
+// This node's gRPC connection to one address of another node, and the pulses that watch it. Only
+// for the .cpp files of `rpc`, and for one loop.
 //
-// gRPC's own keepalive waits behind bulk data, and its channels go on reporting an old failure
-// while they try again. So a line has pulses of its own, and makes each attempt on a new channel.
+// gRPC's channels go on reporting an old failure while they try again, so each attempt has a new
+// one.
 #pragma once
 
 #include <list>
 
 #include "rpc/preference.h"
-#include "rpc/stream.h"
 #include "rpc/unary.h"
 
 namespace covol::rpc {
@@ -55,11 +54,11 @@ class Line {
   // Whether it is down, and the last that was heard of it was nothing.
   [[nodiscard]] bool is_silent() const;
 
-  // While it is up: the channel of the pulses, which carries nothing large. Otherwise null.
+  // While it is up: the channel of the pulses and other calls. Otherwise null.
   [[nodiscard]] const std::shared_ptr<grpc::Channel>& control() const { return control_; }
-  // While it is up: starts the stream's call.
-  void carry(const std::shared_ptr<Stream>& stream, const Uuid& volume, Lane lane);
-  // While it is up: gives its connections up.
+  // While it is up: tells the other node which streams the pulses vouch for.
+  [[nodiscard]] std::uint64_t number() const { return number_; }
+  // While it is up: gives its connection up.
   void lose(Reply failure);
 
  private:
@@ -92,10 +91,8 @@ class Line {
   std::optional<Reply> failure_;
   TimePoint failed_attempt_;  // When the attempt began that ended in `failure_`.
 
-  std::uint64_t number_ = 0;  // Tells the other node which streams the pulses vouch for.
+  std::uint64_t number_ = 0;
   std::shared_ptr<grpc::Channel> control_;
-  std::shared_ptr<grpc::Channel> requests_;
-  std::shared_ptr<grpc::Channel> data_;
 };
 
 }  // namespace covol::rpc

@@ -25,10 +25,11 @@ void Neighbour::Placement::end() const {
   if (const std::shared_ptr<Stream> live = stream.lock()) live->end();
 }
 
-Neighbour::Neighbour(Loop& loop, CallQueue& calls, NodeEntry node,
+Neighbour::Neighbour(Loop& loop, CallQueue& calls, Dialler& dialler, NodeEntry node,
                      std::shared_ptr<grpc::ChannelCredentials> tls)
     : loop_(loop),
       calls_(calls),
+      dialler_(dialler),
       node_(std::move(node)),
       tls_(std::move(tls)),
       changed_(std::make_shared<Condition>(loop)) {
@@ -148,7 +149,8 @@ Task<> Neighbour::place(std::shared_ptr<Stream> stream, Uuid volume, Lane lane) 
   const std::size_t turn = free_turn(lane);
   Line& line = *ranked(turn).front();
   placements_.push_back({stream, &line, lane, turn});
-  line.carry(stream, volume, lane);
+  dialler_.open(stream, line.address(), node_.identity,
+                {kProtocolVersion, volume, lane, line.number()});
 }
 
 Task<Reply> Neighbour::call(Request request, Duration limit) {

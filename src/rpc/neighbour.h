@@ -6,6 +6,7 @@
 #include <set>
 
 #include "cluster/registry.h"
+#include "rpc/dialler.h"
 #include "rpc/line.h"
 
 namespace covol::rpc {
@@ -13,7 +14,7 @@ namespace covol::rpc {
 // Keep it alive until its tasks have ended.
 class Neighbour final : Line::Owner {
  public:
-  Neighbour(Loop& loop, CallQueue& calls, NodeEntry node,
+  Neighbour(Loop& loop, CallQueue& calls, Dialler& dialler, NodeEntry node,
             std::shared_ptr<grpc::ChannelCredentials> tls);
 
   [[nodiscard]] const NodeEntry& node() const { return node_; }
@@ -54,6 +55,7 @@ class Neighbour final : Line::Owner {
 
   Loop& loop_;
   CallQueue& calls_;
+  Dialler& dialler_;
   const NodeEntry node_;
   std::shared_ptr<grpc::ChannelCredentials> tls_;
   std::shared_ptr<Condition> changed_;

@@ -8,12 +8,13 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "covol/peer/v1/peer.grpc.pb.h"
+#include "net/tcp.h"
 #include "rpc/admin_service.h"
 #include "rpc/callers.h"
 #include "rpc/client/calls.h"
+#include "rpc/doorway.h"
 #include "rpc/gatekeeper.h"
 #include "rpc/serving.h"
-#include "rpc/stream.h"
 #include "rpc/unary.h"
 #include "security/secrets.h"
 
@@ -28,11 +29,6 @@ constexpr Duration kHandlerLimit = std::chrono::seconds(25);
 constexpr std::size_t kMaxRecordBytes = 8 * kMiB;
 constexpr std::size_t kMaxJoinsAtOnce = kMaxNodes;
 
-template <typename Metadata>
-std::uint64_t number_in(const Metadata& metadata, const char* key) {
-  return std::strtoull(std::string(value_in(metadata, key)).c_str(), nullptr, 10);
-}
-
 // The gate has let only nodes through. No node has the zero identity.
 Uuid caller_of(const ServerContext& context) {
   const std::optional<Principal> caller = principal_of(certificate_in(*context.auth_context()));
@@ -41,15 +37,6 @@ Uuid caller_of(const ServerContext& context) {
 
 Bytes to_bytes(std::string_view text) { return {bytes_of(text).begin(), bytes_of(text).end()}; }
 std::string to_text(const Bytes& bytes) { return std::string(text_of(bytes)); }
-
-struct ServerWire final : Wire {
-  void read(grpc::ByteBuffer& message, void* tag) override { call.Read(&message, tag); }
-  void write(const grpc::ByteBuffer& message, void* tag) override { call.Write(message, tag); }
-  void cancel() override { context.TryCancel(); }
-
-  ServerContext context;
-  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> call{&context};
-};
 
 struct PulseCall {
   ServerContext context;
@@ -105,32 +92,15 @@ Result<Registry> registry_in(const std::string& field) {
   return registry;
 }
 
-Task<> log_refusal(Task<Status> accepting) {
-  const Status accepted = co_await accepting;
-  if (!accepted.ok()) log::debug("refused a channel: {}", accepted.error().message);
-}
-
-// Channels and pulses are served by a CallQueue. So is Join, which anybody may call: it must cost
+// Pulses are served by a CallQueue. So is Join, which anybody may call: it must cost
 // no thread, and be measured before it is parsed. The other calls are few, and get a thread each.
-class PeerService final
-    : public peer_pb::Peer::WithRawMethod_OpenChannel<peer_pb::Peer::WithRawMethod_Join<
-          peer_pb::Peer::WithAsyncMethod_Pulse<peer_pb::Peer::Service>>> {
+class PeerService final : public peer_pb::Peer::WithRawMethod_Join<
+                              peer_pb::Peer::WithAsyncMethod_Pulse<peer_pb::Peer::Service>> {
  public:
   PeerService(Inbox& inbox, PeerHandler& handler, Callers& callers)
       : inbox_(inbox), handler_(handler), callers_(callers) {}
 
   // Goes on until the server is shut down.
-  void accept_channels(CallQueue& calls, grpc::ServerCompletionQueue& queue) {
-    const auto wire = std::make_shared<ServerWire>();
-    RequestOpenChannel(&wire->context, &wire->call, &queue, &queue,
-                       calls.then([this, wire, &calls, &queue](bool ok) {
-                         if (!ok) return;
-                         accept_channels(calls, queue);
-                         hand_over(wire, calls);
-                       }));
-  }
-
-  // Likewise.
   void answer_pulses(CallQueue& calls, grpc::ServerCompletionQueue& queue) {
     const auto pulse = std::make_shared<PulseCall>();
     RequestPulse(&pulse->context, &pulse->request, &pulse->responder, &queue, &queue,
@@ -224,23 +194,6 @@ class PeerService final
     }
   }
 
-  void hand_over(const std::shared_ptr<ServerWire>& wire, CallQueue& calls) {
-    const Uuid caller = caller_of(wire->context);
-    const auto& metadata = wire->context.client_metadata();
-    const Uuid volume = Uuid::parse(value_in(metadata, kVolumeKey)).value_or(Uuid{});
-    if (number_in(metadata, kLaneKey) >= kLanes) {
-      wire->call.Finish(fail(wire->context, {Errc::kInvalidArgument, "there is no such lane"}),
-                        calls.then([wire](bool) {}));
-      return;
-    }
-    const auto lane = static_cast<Lane>(number_in(metadata, kLaneKey));
-    const auto stream = std::make_shared<Stream>(calls);
-    stream->use(wire);
-    callers_.adopt(number_in(metadata, kLineKey), stream, caller);
-    stream->begin();
-    inbox_.submit(log_refusal(handler_.accept(caller, volume, lane, stream->channel())));
-  }
-
   Inbox& inbox_;
   PeerHandler& handler_;
   Callers& callers_;
@@ -259,15 +212,23 @@ std::shared_ptr<grpc::ServerCredentials> server_tls(const Credentials& credentia
   return tls;
 }
 
-class GrpcPeerServer final : public PeerServer {
+Task<> log_refusal(Task<Status> accepting) {
+  const Status accepted = co_await accepting;
+  if (!accepted.ok()) log::debug("refused a channel: {}", accepted.error().message);
+}
+
+class GrpcPeerServer final : public PeerServer, Doorway::Guests {
  public:
   GrpcPeerServer(Inbox& inbox, PeerHandler& handler, Callers& callers, Cluster* administered)
-      : callers_(callers),
+      : inbox_(inbox),
+        handler_(handler),
+        callers_(callers),
         peers_(inbox, handler, callers),
         admin_(administered != nullptr ? make_admin_service(*administered) : nullptr) {}
 
   ~GrpcPeerServer() override {
     if (!server_) return;
+    doorway_.reset();
     callers_.dismiss();
     shut_down(*server_);
     calls_->stop();
@@ -279,9 +240,18 @@ class GrpcPeerServer final : public PeerServer {
   }
 
   bool listen(const Credentials& credentials, const std::vector<std::string>& addresses) {
+    const Result<net::TlsContext> streams = net::make_tls_context(credentials, net::Admits::kNodes);
+    if (!streams.ok()) return false;
+    std::vector<UniqueFd> listeners;
+    for (const std::string& address : addresses) {
+      Result<std::vector<UniqueFd>> sockets = net::listen_on_address(address);
+      if (!sockets.ok()) return false;
+      std::ranges::move(*sockets, std::back_inserter(listeners));
+    }
     const std::unique_ptr<grpc::ServerBuilder> builder = make_server_builder();
-    const std::shared_ptr<grpc::ServerCredentials> tls = server_tls(credentials, gatekeeper_);
-    for (const std::string& address : addresses) builder->AddListeningPort(address, tls);
+    acceptor_ = builder->experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        server_tls(credentials, gatekeeper_));
     builder->AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
     builder->AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
     builder->SetMaxReceiveMessageSize(kMaxPeerMessageBytes);
@@ -292,19 +262,38 @@ class GrpcPeerServer final : public PeerServer {
     server_ = builder->BuildAndStart();
     calls_.emplace(std::move(owned));
     if (!server_) return false;
-    peers_.accept_channels(*calls_, queue);
     peers_.answer_pulses(*calls_, queue);
     peers_.answer_joins(*calls_, queue);
+    Doorway::Guests& guests = *this;
+    doorway_.emplace(std::move(listeners), *streams, guests);
     return true;
   }
 
  private:
+  void take_call(UniqueFd socket) override {
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+    connection.fd = socket.release();
+    acceptor_->HandleNewConnection(&connection);
+  }
+
+  void take_stream(const std::shared_ptr<Stream>& stream, const Uuid& caller,
+                   const Greeting& greeting) override {
+    callers_.adopt(greeting.line, stream, caller);
+    if (stream->has_ended()) return;
+    inbox_.submit(
+        log_refusal(handler_.accept(caller, greeting.volume, greeting.lane, stream->channel())));
+  }
+
+  Inbox& inbox_;
+  PeerHandler& handler_;
   Callers& callers_;
   const std::shared_ptr<Gatekeeper> gatekeeper_ = Gatekeeper::make();
   PeerService peers_;
   std::unique_ptr<grpc::Service> admin_;
   std::optional<CallQueue> calls_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  std::optional<Doorway> doorway_;
 };
 
 }  // namespace

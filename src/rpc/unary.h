@@ -15,9 +15,8 @@ namespace covol::rpc {
 
 // Metadata of calls between nodes.
 inline constexpr const char* kProtocolKey = "covol-protocol";
-inline constexpr const char* kVolumeKey = "covol-volume";
-inline constexpr const char* kLaneKey = "covol-lane";
-inline constexpr const char* kLineKey = "covol-line";
+
+inline constexpr int kMaxPeerMessageBytes = 64 * kMiB;
 
 std::string path_of(std::string_view method);
 void state_protocol(grpc::ClientContext& context);

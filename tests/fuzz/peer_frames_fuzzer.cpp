@@ -1,4 +1,4 @@
-// What one node sends another: a batch of frames, and the messages in them.
+// What one node sends another: frames, and the messages in them.
 #include <array>
 
 #include "fuzz/fuzzing.h"
@@ -53,23 +53,31 @@ void fuzz_forwarded_reply(FuzzedDataProvider& input) {
   fuzz_record(fwd::Reply{.error = Error{}, .data = Bytes(4)}, input);
 }
 
-// gRPC hands a message over in slices, which may end anywhere.
-void fuzz_batch(FuzzedDataProvider& input) {
-  const auto first_bytes = input.ConsumeIntegral<std::uint8_t>();
-  const Bytes bytes = damaged({std::byte{0x0a}, std::byte{1}, std::byte{'a'}}, input);
-  const std::size_t split = std::min<std::size_t>(first_bytes, bytes.size());
-  const std::array slices = {grpc::Slice(bytes.data(), split),
-                             grpc::Slice(bytes.data() + split, bytes.size() - split)};
-  grpc::ByteBuffer message(slices.data(), slices.size());
-  const std::optional<std::vector<Bytes>> frames = rpc::unpack_frames(message);
-  if (!frames) return;
-  grpc::ByteBuffer again = rpc::pack_frames(*frames);
-  INVARIANT(again.Length() <= bytes.size() && rpc::unpack_frames(again) == frames);
+// TCP hands the bytes over in pieces, which may end anywhere.
+void fuzz_framing(FuzzedDataProvider& input) {
+  const auto piece_bytes = input.ConsumeIntegralInRange<std::size_t>(1, 16);
+  const Bytes bytes = damaged(encode(Bytes(3)), input);
+  rpc::FrameReader reader(kKiB);
+  rpc::FrameWriter writer;
+  for (ByteView left = bytes; !left.empty() && !reader.failed();) {
+    const std::size_t count = std::min({piece_bytes, left.size(), reader.room().size()});
+    std::ranges::copy(left.first(count), reader.room().begin());
+    left = left.subspan(count);
+    if (std::optional<Bytes> frame = reader.filled(count)) writer.push(std::move(*frame));
+  }
+  std::array<ByteView, 2> pieces;
+  for (ByteView left = bytes; !writer.empty();) {
+    const ByteView next = writer.next(pieces).front();
+    const std::size_t count = std::min(piece_bytes, next.size());
+    INVARIANT(count <= left.size() && std::ranges::equal(next.first(count), left.first(count)));
+    left = left.subspan(count);
+    writer.sent(count);
+  }
 }
 
 void fuzz(FuzzedDataProvider& input) {
   input.PickValueInArray({&fuzz_from_node, &fuzz_from_coordinator, &fuzz_forwarded_request,
-                          &fuzz_forwarded_reply, &fuzz_batch})(input);
+                          &fuzz_forwarded_reply, &fuzz_framing})(input);
 }
 
 }  // namespace

@@ -1,3 +1,1 @@
-find_package(OpenSSL 3 REQUIRED GLOBAL)
-
-covol_library(nbd PUBLIC covol_block covol_security covol_platform PRIVATE OpenSSL::SSL)
+covol_library(nbd PUBLIC covol_block covol_net)

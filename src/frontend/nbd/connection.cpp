@@ -7,10 +7,10 @@
 namespace covol::nbd {
 namespace {
 
-using Needs = Progress::Needs;
+using Needs = net::Progress::Needs;
 using Next = Handshake::Next;
 
-Security security_of(const TlsContext& tls) {
+Security security_of(const net::TlsContext& tls) {
   return tls ? Security::kForcedTls : Security::kPlain;
 }
 
@@ -21,7 +21,7 @@ Error no_such_export(const std::string& name) {
 
 }  // namespace
 
-Connection::Connection(UniqueFd socket, TlsContext tls, std::shared_ptr<Directory> directory,
+Connection::Connection(UniqueFd socket, net::TlsContext tls, std::shared_ptr<Directory> directory,
                        std::shared_ptr<ConnectionTable> table, std::shared_ptr<ByteBudget> budget,
                        TimePoint deadline)
     : stream_(std::move(socket)),
@@ -36,7 +36,8 @@ void Connection::launch(std::unique_ptr<Connection> connection, LoopThread& thre
 }
 
 Task<> Connection::visit(std::unique_ptr<Connection> connection, LoopThread& thread) {
-  connection->readiness_ = std::make_unique<Readiness>(thread.loop(), connection->stream_.fd());
+  connection->readiness_ =
+      std::make_unique<net::Readiness>(thread.loop(), connection->stream_.fd());
   LoopThread* destination = co_await connection->serve_on(thread);
   connection->readiness_.reset();
   if (destination != nullptr) {
@@ -103,7 +104,7 @@ Task<bool> Connection::send_output() {
   const Bytes output = handshake_.take_output();
   bool stands = true;
   for (ByteView left = output; stands && !left.empty();) {
-    const Progress progress = stream_.write({&left, 1});
+    const net::Progress progress = stream_.write({&left, 1});
     left = left.subspan(progress.count);
     stands = co_await await(progress.needs);
   }
@@ -113,7 +114,7 @@ Task<bool> Connection::send_output() {
 Task<bool> Connection::receive_input() {
   Bytes input(handshake_.wanted_bytes());
   for (ByteSpan left = input; !left.empty();) {
-    const Progress progress = stream_.read(left);
+    const net::Progress progress = stream_.read(left);
     left = left.subspan(progress.count);
     const bool stands = co_await await(progress.needs);
     if (!stands) co_return false;
@@ -124,12 +125,12 @@ Task<bool> Connection::receive_input() {
 
 Task<bool> Connection::start_tls() {
   for (;;) {
-    const Progress progress = stream_.accept_tls(tls_);
+    const net::Progress progress = stream_.accept_tls(tls_);
     if (progress.needs == Needs::kNothing) break;
     const bool stands = co_await await(progress.needs);
     if (!stands) co_return false;
   }
-  const std::optional<Principal> client = stream_.client();
+  const std::optional<Principal> client = stream_.peer();
   if (!client || !ticket_.identify(*client)) co_return false;
   handshake_.tls_started();
   co_return true;

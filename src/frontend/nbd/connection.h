@@ -5,14 +5,14 @@
 #include "frontend/nbd/byte_budget.h"
 #include "frontend/nbd/connection_table.h"
 #include "frontend/nbd/directory.h"
-#include "frontend/nbd/readiness.h"
+#include "net/readiness.h"
 
 namespace covol::nbd {
 
 class Connection {
  public:
   // With a `tls` context, the client must use it.
-  Connection(UniqueFd socket, TlsContext tls, std::shared_ptr<Directory> directory,
+  Connection(UniqueFd socket, net::TlsContext tls, std::shared_ptr<Directory> directory,
              std::shared_ptr<ConnectionTable> table, std::shared_ptr<ByteBudget> budget,
              TimePoint deadline);
 
@@ -29,15 +29,15 @@ class Connection {
   Task<bool> send_output();
   Task<bool> receive_input();
   Task<bool> start_tls();
-  Task<bool> await(Progress::Needs needs);
+  Task<bool> await(net::Progress::Needs needs);
 
-  Stream stream_;
+  net::Socket stream_;
   ConnectionTable::Ticket ticket_;
-  TlsContext tls_;
+  net::TlsContext tls_;
   std::shared_ptr<Directory> directory_;
   std::shared_ptr<ByteBudget> budget_;
   Handshake handshake_;
-  std::unique_ptr<Readiness> readiness_;  // On the present loop.
+  std::unique_ptr<net::Readiness> readiness_;  // On the present loop.
 };
 
 }  // namespace covol::nbd

@@ -5,15 +5,14 @@
 
 #include <future>
 
-#include "base/log.h"
 #include "frontend/nbd/connection.h"
-#include "frontend/nbd/listeners.h"
+#include "net/acceptor.h"
+#include "net/tcp.h"
 
 namespace covol::nbd {
 namespace {
 
 constexpr int kDeadlineChecks = 10;  // Within the time that a handshake may take.
-constexpr Duration kShortageInterval = std::chrono::seconds(1);
 
 class SocketServer final : public Server {
  public:
@@ -48,7 +47,7 @@ class SocketServer final : public Server {
   }
 
   Status listen_on_tcp(const std::string& address) override {
-    Result<std::vector<UniqueFd>> listeners = listen_on_address(address);
+    Result<std::vector<UniqueFd>> listeners = net::listen_on_address(address);
     if (!listeners.ok()) return listeners.error();
     for (UniqueFd& listener : *listeners) {
       thread_.inbox().submit(accept_from(std::move(listener), true));
@@ -57,7 +56,8 @@ class SocketServer final : public Server {
   }
 
   Status set_credentials(const Credentials& credentials) override {
-    const Result<TlsContext> context = make_tls_context(credentials);
+    const Result<net::TlsContext> context =
+        net::make_tls_context(credentials, net::Admits::kAdministrators);
     const std::scoped_lock lock(mutex_);
     if (context.ok()) tls_ = *context;
     return status_of(context);
@@ -82,26 +82,17 @@ class SocketServer final : public Server {
   }
 
   Task<> accept_from(UniqueFd listener, bool tcp) {
-    const std::unique_ptr<FdWatch> watch = thread_.loop().watch(listener.get());
-    while (!stopping_) {
-      Result<UniqueFd> socket = accept_client(listener.get(), tcp);
-      if (!socket.ok()) {
-        log::warning("{}", socket.error().message);
-        co_await changed_.wait_for(kShortageInterval);
-        continue;
-      }
-      if (socket->valid()) greet(std::move(*socket), tcp);
-      bool ready = false;
-      watch->when_readable([&ready, this] {
-        ready = true;
-        changed_.notify_all();
-      });
-      while (!ready && !stopping_) co_await changed_.wait();
+    net::Acceptor acceptor(thread_.loop(), listener.get(), tcp ? net::accept_tcp : accept_caller,
+                           "an NBD client", stopping_, changed_);
+    for (;;) {
+      UniqueFd socket = co_await acceptor.next();
+      if (!socket.valid()) break;
+      greet(std::move(socket), tcp);
     }
   }
 
   void greet(UniqueFd socket, bool tcp) {
-    TlsContext tls;
+    net::TlsContext tls;
     if (tcp) {
       const std::scoped_lock lock(mutex_);
       if (!tls_) return;
@@ -124,7 +115,7 @@ class SocketServer final : public Server {
   bool stopping_ = false;
 
   std::mutex mutex_;  // For the rest.
-  TlsContext tls_;
+  net::TlsContext tls_;
   std::vector<std::pair<std::string, UniqueFd>> paths_;  // With their locks.
 };
 

@@ -7,7 +7,7 @@
 namespace covol::nbd {
 namespace {
 
-using Needs = Progress::Needs;
+using Needs = net::Progress::Needs;
 
 // While it is not reading, this is how a connection notices that its client has gone, or that other
 // connections have made room.
@@ -15,7 +15,7 @@ constexpr Duration kHangUpInterval = std::chrono::milliseconds(50);
 
 }  // namespace
 
-Transmission::Transmission(EventLoop& loop, Stream& stream, Readiness& readiness,
+Transmission::Transmission(EventLoop& loop, net::Socket& stream, net::Readiness& readiness,
                            AttachedDisk& disk, ByteBudget& budget, Terms terms,
                            std::string export_name)
     : loop_(loop),
@@ -68,7 +68,7 @@ Task<> Transmission::receive() {
       } else {
         co_await readiness_.wait(needs);
       }
-      const Progress progress = stream_.read(parser_.room());
+      const net::Progress progress = stream_.read(parser_.room());
       if (progress.needs == Needs::kEnded) co_return;
       parser_.filled(progress.count);
       needs = progress.needs;
@@ -155,7 +155,7 @@ Task<> Transmission::send() {
       co_await has_work_.wait();
     } else if (broken_) {
       retire_first();
-    } else if (const Progress progress = send_some(); progress.needs == Needs::kEnded) {
+    } else if (const net::Progress progress = send_some(); progress.needs == Needs::kEnded) {
       broken_ = true;
       stream_.cut();
     } else if (progress.needs != Needs::kNothing) {
@@ -166,8 +166,8 @@ Task<> Transmission::send() {
   }
 }
 
-Progress Transmission::send_some() {
-  std::array<ByteView, Stream::kMaxPieces> pieces;
+net::Progress Transmission::send_some() {
+  std::array<ByteView, net::Socket::kMaxPieces> pieces;
   std::size_t count = 0;
   std::size_t skip_bytes = sent_bytes_;
   for (auto next = outgoing_.begin(); next != outgoing_.end() && count + 2 <= pieces.size();
@@ -178,7 +178,7 @@ Progress Transmission::send_some() {
       if (skipped < part.size()) pieces[count++] = part.subspan(skipped);
     }
   }
-  const Progress progress = stream_.write(std::span(pieces).first(count));
+  const net::Progress progress = stream_.write(std::span(pieces).first(count));
   sent_bytes_ += progress.count;
   while (!outgoing_.empty() && sent_bytes_ >= outgoing_.front().reply.size_bytes()) {
     sent_bytes_ -= outgoing_.front().reply.size_bytes();

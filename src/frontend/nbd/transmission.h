@@ -8,8 +8,8 @@
 #include <deque>
 
 #include "frontend/nbd/byte_budget.h"
-#include "frontend/nbd/readiness.h"
 #include "frontend/nbd/replies.h"
+#include "net/readiness.h"
 
 namespace covol::nbd {
 
@@ -19,7 +19,7 @@ inline constexpr std::size_t kMaxBytesUnderWay = 16 * kMiB;
 
 class Transmission {
  public:
-  Transmission(EventLoop& loop, Stream& stream, Readiness& readiness, AttachedDisk& disk,
+  Transmission(EventLoop& loop, net::Socket& stream, net::Readiness& readiness, AttachedDisk& disk,
                ByteBudget& budget, Terms terms, std::string export_name);
 
   // Until the client has gone or the stream is cut, and every call of the disk has ended.
@@ -39,14 +39,14 @@ class Transmission {
   Reply reply_error(const Request& request, const Error& error);
   void queue(Reply reply, std::size_t cost_bytes);
   Task<> send();
-  Progress send_some();
+  net::Progress send_some();
   void retire_first();
   // For the next request.
   bool find_room();
 
   EventLoop& loop_;
-  Stream& stream_;
-  Readiness& readiness_;
+  net::Socket& stream_;
+  net::Readiness& readiness_;
   AttachedDisk& disk_;
   ByteBudget::Share share_;
   Terms terms_;

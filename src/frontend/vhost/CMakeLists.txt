@@ -1,1 +1,1 @@
-covol_library(vhost PUBLIC covol_block covol_platform)
+covol_library(vhost PUBLIC covol_block covol_net)

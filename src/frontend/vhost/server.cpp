@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "frontend/vhost/session.h"
+#include "net/acceptor.h"
 #include "platform/listening.h"
 
 namespace covol::vhost {
@@ -64,28 +65,18 @@ class SocketServer final : public Server {
       if (!listening.ok() && !stopping_) co_await changed_.wait_for(kListeningRetryPause);
     }
     if (stopping_) co_return;
-    const std::unique_ptr<FdWatch> watch = loop_.watch(listener_->socket.get());
+    net::Acceptor acceptor(loop_, listener_->socket.get(), accept_caller, "a vhost-user client",
+                           stopping_, changed_);
     while (!stopping_) {
-      bool ready = false;
-      watch->when_readable([&ready, this] {
-        ready = true;
-        changed_.notify_all();
-      });
-      while (!ready && !stopping_) co_await changed_.wait();
-      if (stopping_) break;
-      Result<UniqueFd> socket = accept_caller(listener_->socket.get(), "a vhost-user client");
-      if (!socket.ok()) {
-        log::warning("{}", socket.error().message);
-        co_await changed_.wait_for(kListeningRetryPause);
-        continue;
-      }
+      UniqueFd socket = co_await acceptor.next();
+      if (!socket.valid()) break;
       // One that comes back sends its unanswered writes again. The first copies must land first.
       while (session_ && session_->is_broken()) co_await changed_.wait();
-      if (stopping_ || !socket->valid()) continue;
+      if (stopping_) break;
       if (session_) {
         log::warning("export {} turns a second vhost-user client away", offer_.name);
       } else {
-        tasks_.spawn(serve(std::move(*socket)));
+        tasks_.spawn(serve(std::move(socket)));
       }
     }
   }

@@ -100,7 +100,7 @@ class Registrars final : Network, HomeRecord {
   Task<bool> is_running(NodeEntry, Credentials, Duration) override { co_return false; }
   void set_nodes(const std::vector<NodeEntry>&) override {}
   void set_refusals(const Refusals&) override {}
-  std::unique_ptr<Channel> dial(Loop&, NodeId, const Uuid&, Lane) override { return nullptr; }
+  std::unique_ptr<Channel> dial(EventLoop&, NodeId, const Uuid&, Lane) override { return nullptr; }
   Task<Result<Candidacy>> nominate(NodeId, Uuid, Duration) override { co_return kLost; }
   Task<Result<NodeReport>> report(NodeId, ReportScope, Duration) override { co_return kLost; }
   Task<Result<std::vector<ClusterEvent>>> events(NodeId, EventMarks, Duration) override {

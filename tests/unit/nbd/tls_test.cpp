@@ -7,7 +7,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "frontend/nbd/stream.h"
+#include "net/socket.h"
 #include "support/catch.h"
 #include "support/scratch_folder.h"
 
@@ -15,14 +15,14 @@ namespace covol::test {
 namespace {
 
 using namespace std::chrono_literals;
-using Needs = nbd::Progress::Needs;
+using Needs = net::Progress::Needs;
 
 bool is_admitted(const Credentials& server, const std::optional<Credentials>& credentials) {
   std::signal(SIGPIPE, SIG_IGN);
   std::array<int, 2> ends{};
   REQUIRE(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0);
   for (const int end : ends) ::fcntl(end, F_SETFL, O_NONBLOCK);
-  nbd::Stream stream{UniqueFd(ends[0])};
+  net::Socket stream{UniqueFd(ends[0])};
   const UniqueFd own(ends[1]);
 
   const std::shared_ptr<SSL_CTX> settings(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
@@ -35,7 +35,8 @@ bool is_admitted(const Credentials& server, const std::optional<Credentials>& cr
     REQUIRE(SSL_use_PrivateKey_file(client.get(), file.c_str(), SSL_FILETYPE_PEM) == 1);
   }
   SSL_set_fd(client.get(), own.get());
-  const nbd::TlsContext context = value_of(nbd::make_tls_context(server));
+  const net::TlsContext context =
+      value_of(net::make_tls_context(server, net::Admits::kAdministrators));
   Needs needs = Needs::kReadable;
   for (int round = 0; round < 10 && needs == Needs::kReadable; ++round) {
     SSL_connect(client.get());

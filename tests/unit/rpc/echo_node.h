@@ -12,6 +12,43 @@ inline const Uuid kVolume = Uuid::from_words(1, 2);
 inline const Bytes kHangUp(3, std::byte{0xff});
 inline const Bytes kStall(3, std::byte{0xfe});
 
+// Lets a test's own thread use a channel, which belongs to its loop.
+class Dialled final : public Channel {
+ public:
+  Dialled(LoopThread& thread, Network& network, NodeId node, const Uuid& volume, Lane lane)
+      : thread_(thread) {
+    on_loop([&] {
+      loop_thread_ = std::this_thread::get_id();
+      channel_ = network.dial(thread.loop(), node, volume, lane);
+    });
+  }
+  ~Dialled() override {
+    on_loop([&] { channel_.reset(); });
+  }
+
+  void send(Bytes frame) override {
+    on_loop([&] { channel_->send(std::move(frame)); });
+  }
+  Task<std::optional<Bytes>> receive() override { return channel_->receive(); }
+  void close() override {
+    on_loop([&] { channel_->close(); });
+  }
+
+ private:
+  void on_loop(const std::function<void()>& work) {
+    if (std::this_thread::get_id() == loop_thread_) return work();
+    run_on(thread_, run(work));
+  }
+  static Task<bool> run(const std::function<void()>& work) {
+    work();
+    co_return true;
+  }
+
+  LoopThread& thread_;
+  std::thread::id loop_thread_;
+  std::unique_ptr<Channel> channel_;
+};
+
 // A node whose one volume sends every frame back, and closes the channel at kHangUp. After
 // kStall it reads no more of that channel until resume().
 class EchoNode final : PeerHandler {
@@ -29,6 +66,10 @@ class EchoNode final : PeerHandler {
     resume();
     network->stop_serving();
     thread.join();
+  }
+
+  std::unique_ptr<Channel> dial(NodeId node, const Uuid& volume, Lane lane) {
+    return std::make_unique<Dialled>(thread, *network, node, volume, lane);
   }
 
   void resume() {

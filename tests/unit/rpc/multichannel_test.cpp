@@ -23,9 +23,7 @@ struct TwoNetworks {
     caller.network->set_nodes({entry});
   }
 
-  std::unique_ptr<Channel> dial(Lane lane) {
-    return caller.network->dial(caller.thread.loop(), NodeId{1}, kVolume, lane);
-  }
+  std::unique_ptr<Channel> dial(Lane lane) { return caller.dial(NodeId{1}, kVolume, lane); }
   Result<Candidacy> nominate(Duration limit = kPatience / 2) {
     return run_on(caller.thread, caller.network->nominate(NodeId{1}, kVolume, limit));
   }

@@ -3,9 +3,9 @@
 #include "covol/peer/v1/peer.pb.h"
 #include "rpc/callers.h"
 #include "rpc/client/calls.h"
-#include "rpc/frames.h"
 #include "rpc/preference.h"
 #include "rpc/stream.h"
+#include "rpc/unary.h"
 #include "unit/rpc/echo_node.h"
 
 namespace covol::test {
@@ -15,7 +15,7 @@ struct Pair {
   Pair() { caller.network->set_nodes({callee->entry}); }
 
   std::unique_ptr<Channel> dial(const Uuid& volume = kVolume) {
-    return caller.network->dial(caller.thread.loop(), NodeId{1}, volume, Lane::kRequests);
+    return caller.dial(NodeId{1}, volume, Lane::kRequests);
   }
   // The frames that come back, until all have or the channel ends.
   std::vector<Bytes> echo(Channel& channel, std::vector<Bytes> frames) {
@@ -29,7 +29,6 @@ struct Pair {
   struct Call {
     std::string body;
     std::string protocol = std::to_string(kProtocolVersion);
-    std::string lane = "0";
     bool compressed = false;
   };
 
@@ -44,8 +43,6 @@ struct Pair {
                                             rpc::channel_arguments()));
     grpc::ClientContext context;
     context.AddMetadata("covol-protocol", given.protocol);
-    context.AddMetadata("covol-lane", given.lane);
-    context.AddMetadata("covol-volume", kVolume.to_string());
     if (given.compressed) context.set_compression_algorithm(GRPC_COMPRESS_GZIP);
     rpc::set_limit(context, kPatience);
     const grpc::Slice body(given.body);
@@ -95,8 +92,7 @@ TEST_CASE_METHOD(Pair, "channels that are dropped at once leave the connection u
 
 TEST_CASE_METHOD(Pair, "a channel to an unknown volume or node ends") {
   CHECK_FALSE(works(*dial(random_uuid())));
-  CHECK_FALSE(
-      works(*caller.network->dial(caller.thread.loop(), NodeId{9}, kVolume, Lane::kRequests)));
+  CHECK_FALSE(works(*caller.dial(NodeId{9}, kVolume, Lane::kRequests)));
 }
 
 TEST_CASE_METHOD(Pair,
@@ -130,7 +126,7 @@ TEST_CASE_METHOD(Pair, "a node counts as refusing from when it stops until it is
 TEST_CASE_METHOD(Pair, "a reader that falls behind holds its sender back, and loses nothing") {
   const std::unique_ptr<Channel> channel = dial();
   channel->send(kStall);
-  std::vector<Bytes> frames(8 * rpc::kMaxUnreadBytes / kMiB, Bytes(kMiB, std::byte{1}));
+  std::vector<Bytes> frames(32, Bytes(kMiB, std::byte{1}));
   for (const Bytes& frame : frames) channel->send(frame);
   CHECK(works(*dial()));
   callee->resume();
@@ -146,16 +142,15 @@ TEST_CASE_METHOD(Pair, "a channel whose other end reads nothing ends before it f
   const Bytes frame(kMiB);
   for (std::size_t sent = 0; sent < 2 * rpc::kMaxUnsentBytes; sent += frame.size()) {
     channel->send(frame);
-    // Sharing the connection, this keeps the sender from outrunning a wire that would take it all.
+    // This keeps the sender from outrunning a wire that would take it all.
     REQUIRE(echo(*other, {frame}).size() == 1);
   }
   CHECK_FALSE(works(*channel));
 }
 
 TEST_CASE("the called node ends the streams of a line whose pulses have stopped, and no others") {
-  rpc::CallQueue calls(std::make_unique<grpc::CompletionQueue>());
-  const auto heard = std::make_shared<rpc::Stream>(calls);
-  const auto silent = std::make_shared<rpc::Stream>(calls);
+  const auto heard = std::make_shared<rpc::Stream>();
+  const auto silent = std::make_shared<rpc::Stream>();
   rpc::Callers callers;
   callers.adopt(1, heard, random_uuid());
   callers.adopt(2, silent, random_uuid());
@@ -168,26 +163,6 @@ TEST_CASE("the called node ends the streams of a line whose pulses have stopped,
   CHECK_FALSE(heard->has_ended());
 }
 
-TEST_CASE("frames are packed as peer.proto says, and malformed messages are refused") {
-  const std::vector<Bytes> frames{{}, Bytes(127, std::byte{1}), Bytes(kMiB), Bytes(128)};
-  peer::v1::Frames expected;
-  for (const Bytes& frame : frames) expected.add_frames(std::string(text_of(frame)));
-  grpc::Slice packed;
-  REQUIRE(rpc::pack_frames(frames).DumpToSingleSlice(&packed).ok());
-  const bool same = std::string(packed.begin(), packed.end()) == expected.SerializeAsString();
-  CHECK(same);
-
-  for (const char* bad : {"\x0a", "\x0a\x03xy", "\x12\x01x", "\x0a\xff\xff\xff\xff\x0f"}) {
-    const grpc::Slice slice{std::string(bad)};
-    grpc::ByteBuffer message(&slice, 1);
-    CHECK_FALSE(rpc::unpack_frames(message).has_value());
-  }
-  for (const std::size_t count : {rpc::kMaxFramesPerMessage, rpc::kMaxFramesPerMessage + 1}) {
-    grpc::ByteBuffer message = rpc::pack_frames(std::vector<Bytes>(count));
-    CHECK(rpc::unpack_frames(message).has_value() == (count == rpc::kMaxFramesPerMessage));
-  }
-}
-
 TEST_CASE_METHOD(Pair, "a node is reached at its second address when the first is dead") {
   NodeEntry entry = callee->entry;
   entry.profile.addresses.insert(entry.profile.addresses.begin(), unused_address());
@@ -197,6 +172,15 @@ TEST_CASE_METHOD(Pair, "a node is reached at its second address when the first i
     const Candidacy answer = value_of(nominate());
     CHECK((answer.node == NodeId{1} && answer.eligible && answer.volumes_owned == 7));
   }
+}
+
+TEST_CASE_METHOD(Pair, "a channel reaches a node that is known by a host name") {
+  NodeEntry entry = callee->entry;
+  const std::string address = entry.profile.addresses[0];
+  entry.profile.addresses = {"localhost" + address.substr(address.rfind(':'))};
+  callee.emplace(authority, entry);
+  caller.network->set_nodes({entry});
+  CHECK(works(*dial()));
 }
 
 TEST_CASE_METHOD(Pair, "a node's refusal reaches the caller with its code and message") {
@@ -238,8 +222,8 @@ TEST_CASE_METHOD(Pair, "a joiner sends its secret only to the cluster that its t
 }
 
 TEST_CASE_METHOD(Pair, "without a certificate, only Join can be called") {
-  for (const char* method : {"/covol.peer.v1.Peer/OpenChannel", "/covol.peer.v1.Peer/Nominate",
-                             "/covol.peer.v1.Peer/Pulse", "/covol.peer.v1.Peer/ExchangeRegistry",
+  for (const char* method : {"/covol.peer.v1.Peer/Nominate", "/covol.peer.v1.Peer/Pulse",
+                             "/covol.peer.v1.Peer/ExchangeRegistry",
                              "/covol.peer.v1.Peer/CommitRegistry", "/covol.peer.v1.Peer/GetReport",
                              "/covol.admin.v1.Admin/GetStatus", "/grpc.health.v1.Health/Check",
                              "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"}) {
@@ -274,7 +258,7 @@ TEST_CASE_METHOD(Pair, "a removed node can only exchange the registry, and join"
   const Uuid identity = random_uuid();
   const Credentials removed = value_of(issue_node_credentials(authority, identity));
   callee->network->set_refusals({.nodes = {identity}});
-  const auto& service = *peer::v1::Frames::descriptor()->file()->FindServiceByName("Peer");
+  const auto& service = *peer::v1::PulseRequest::descriptor()->file()->FindServiceByName("Peer");
   std::set<std::string> let_through;
   for (int index = 0; index < service.method_count(); ++index) {
     const std::string& method = service.method(index)->name();
@@ -314,8 +298,8 @@ TEST_CASE_METHOD(Pair,
 
 // A message whose first field has that many bytes.
 std::string message_of(std::size_t size_bytes) {
-  peer::v1::Frames message;
-  message.add_frames(std::string(size_bytes, 'x'));
+  peer::v1::CommitRegistryRequest message;
+  message.set_registry(std::string(size_bytes, 'x'));
   return message.SerializeAsString();
 }
 
@@ -342,11 +326,9 @@ TEST_CASE_METHOD(Pair, "a bad call gets an error, reaches no handler and disturb
   }
   CHECK(contains(call("Join", {message_of(64 * kKiB)}).error_message(), "at most 64 KiB"));
   CHECK_FALSE(call("Join", {message_of(rpc::kMaxPeerMessageBytes)}).ok());
-  CHECK(contains(call("OpenChannel", {.lane = "256"}).error_message(), "no such lane"));
   CHECK(call("Unheard", {}).error_code() == grpc::UNIMPLEMENTED);
   CHECK(callee->requests == requests_before);
 
-  CHECK_FALSE(call("OpenChannel", {"\x0a\x7f"}).ok());
   CHECK(works(*channel));
   CHECK(nominate().ok());
   CHECK(call("Join", {}).error_message() == "not today");

@@ -1,11 +1,11 @@
 // Waits, on one loop, for a socket to be ready. Destroy it before the socket, with nobody waiting.
 #pragma once
 
-#include "frontend/nbd/stream.h"
+#include "net/socket.h"
 #include "runtime/event_loop.h"
 #include "runtime/sync.h"
 
-namespace covol::nbd {
+namespace covol::net {
 
 class Readiness {
  public:
@@ -38,4 +38,4 @@ class Readiness {
   Direction writable_;
 };
 
-}  // namespace covol::nbd
+}  // namespace covol::net

@@ -1,0 +1,28 @@
+// TCP sockets that do not block. An address is "host:port" or "[host]:port".
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/types.h"
+#include "platform/listening.h"
+
+namespace covol::net {
+
+// A sockaddr.
+using Endpoint = Bytes;
+
+// Blocks if it has to look a name up. Without `may_block`, a name is an error.
+Result<std::vector<Endpoint>> resolve(const std::string& address, bool may_block);
+
+// One for each address of the host that this machine has.
+Result<std::vector<UniqueFd>> listen_on_address(const std::string& address);
+// Like accept_caller().
+Result<UniqueFd> accept_tcp(int listener, std::string_view who);
+// The socket turns writable when the attempt has ended. Invalid if that has failed already.
+UniqueFd start_connecting(const Endpoint& endpoint);
+
+// The connection ends when something that it has to send is not taken for that long.
+void limit_stalls(int socket, Duration limit);
+
+}  // namespace covol::net
