@@ -92,17 +92,19 @@ Status PageFile::read(std::uint64_t offset, ByteSpan data) {
   if (data.size() == kBlockBytes && offset % kBlockBytes == 0) {
     return read_page(offset / kBlockBytes, data);
   }
-  if (offset + data.size() > kBlockBytes) {
+  // From version 3.45, SQLite reads the parts of a long value past its cache.
+  const std::size_t within = offset % kBlockBytes;
+  if (within + data.size() > kBlockBytes) {
     return Error{Errc::kCorrupt, "the catalog has an unexpected page size"};
   }
-  // SQLite glances at the header before it recovers the log, which mends a torn first page.
   Bytes page(kBlockBytes);
-  Status read = read_page(0, page);
-  if (read.is(Errc::kCorrupt)) {
+  Status read = read_page(offset / kBlockBytes, page);
+  // SQLite glances at the header before it recovers the log, which mends a torn first page.
+  if (read.is(Errc::kCorrupt) && offset < kBlockBytes) {
     std::ranges::fill(page, std::byte{0});
     read = {};
   }
-  std::ranges::copy(ByteView(page).subspan(offset, data.size()), data.begin());
+  std::ranges::copy(ByteView(page).subspan(within, data.size()), data.begin());
   return read;
 }
 

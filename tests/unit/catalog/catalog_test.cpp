@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "catalog/contents.h"
+#include "catalog/files.h"
 #include "catalog/paths.h"
 #include "catalog/schema.h"
 #include "catalog/snapshots.h"
@@ -140,6 +141,29 @@ class Named : public Bench {
   InodeId image = make(b, "disk");
   InodeId other = make(a, "other");
 };
+
+TEST_CASE("a part of a page can be read, and is checked like the whole") {
+  Bench bench;
+  const std::unique_ptr<Worker> worker = bench.loop.make_worker();
+  PageFile pages(bench.loop, *worker, *bench.disk);
+  pages.set_segments({{30000, 30003}});
+  Bytes page(kBlockBytes);
+  page[5] = std::byte{7};
+  Bytes part(10);
+  Status written;
+  Status sound;
+  Status damaged;
+  bench.loop.run(worker->run([&] {
+    written = pages.write(kBlockBytes, page);
+    if (written.ok()) written = pages.sync();
+    damaged = pages.read(2 * kBlockBytes, part);
+    sound = pages.read(kBlockBytes + 4, part);
+  }));
+  REQUIRE_OK(written);
+  REQUIRE_OK(sound);
+  CHECK(part[1] == std::byte{7});
+  CHECK(contains(outcome(damaged), "page 3 of the catalog fails its checksum"));
+}
 
 TEST_CASE_METHOD(Named, "paths follow renames, and are empty for what has no name") {
   REQUIRE(find({image, other, image}) == Paths{"a/b/disk", "a/other", "a/b/disk"});
