@@ -17,11 +17,10 @@ _MAX_UNIT_ATTENTIONS = 10
 
 
 class _Task(ctypes.Structure):
-    """The start of struct scsi_task."""
+    """The start of struct scsi_task, as far as all versions agree."""
 
     _fields_ = [("status", c_int), ("sizes", c_int * 3), ("cdb", c_uint8 * 16),
-                ("residual_status", c_int), ("residual", c_size_t), ("sense", c_int * 4),
-                ("size", c_int), ("data", c_void_p)]
+                ("residual_status", c_int), ("residual", c_size_t), ("sense", c_int * 2)]
 
 
 class _ReserveOut(ctypes.Structure):
@@ -31,6 +30,8 @@ class _ReserveOut(ctypes.Structure):
 _library = ctypes.CDLL("libiscsi.so")
 _library.iscsi_create_context.restype = c_void_p
 _library.iscsi_get_error.restype = c_char_p
+_library.scsi_cdb_persistent_reserve_in.restype = c_void_p
+_library.iscsi_scsi_command_sync.restype = POINTER(_Task)
 
 
 class Outsider:
@@ -76,28 +77,34 @@ class Outsider:
 
     def reserve(self, key, kind):
         for action, keys in [(0, _ReserveOut(0, key)), (1, _ReserveOut(key, 0))]:
-            status, _ = self._call("persistent_reserve_out", action, 0, kind, ctypes.byref(keys))
-            assert status == GOOD
+            assert self._call("persistent_reserve_out", action, 0, kind, ctypes.byref(keys)) == GOOD
 
     def write(self, sector, data):
-        return self._call("write10", sector, data, len(data), 512, 0, 0, 0, 0, 0)[0]
+        return self._call("write10", sector, data, len(data), 512, 0, 0, 0, 0, 0)
 
     def _report(self, action):
-        status, data = self._call("persistent_reserve_in", action, 4096)
-        assert status == GOOD
-        return data[8:8 + struct.unpack_from(">I", data, 4)[0]]
+        data = ctypes.create_string_buffer(4096)
+
+        def send():
+            task = c_void_p(_library.scsi_cdb_persistent_reserve_in(action, len(data)))
+            _library.scsi_task_add_data_in_buffer(task, len(data), data)
+            return _library.iscsi_scsi_command_sync(self._context, self._lun, task, None)
+
+        assert self._repeat(send) == GOOD
+        return data.raw[8:8 + struct.unpack_from(">I", data, 4)[0]]
 
     def _call(self, name, *arguments):
         function = getattr(_library, f"iscsi_{name}_sync")
         function.restype = POINTER(_Task)
+        return self._repeat(lambda: function(self._context, self._lun, *arguments))
+
+    def _repeat(self, send):
         for _ in range(_MAX_UNIT_ATTENTIONS):
             with self._turn:
-                pointer = function(self._context, self._lun, *arguments)
+                pointer = send()
             assert pointer, _library.iscsi_get_error(self._context)
-            task = pointer.contents
-            status, sense_key = task.status, task.sense[1]
-            data = ctypes.string_at(task.data, task.size)
+            status, sense_key = pointer.contents.status, pointer.contents.sense[1]
             _library.scsi_free_scsi_task(pointer)
             if (status, sense_key) != _UNIT_ATTENTION:
                 break
-        return status, data
+        return status

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import stat
 
@@ -274,4 +275,5 @@ def test_the_socket_and_addresses_are_as_configured(new_bed):
     make_disk(node, "disk")
     node.covol("export", "add", "disk", "Volume1/disk")
     plain = run(spare.command(["nbdinfo", f"nbd://{node.nbd_addresses[0]}/disk"]), check=False)
-    assert plain.returncode != 0 and "server replied with error" in plain.stderr
+    assert plain.returncode != 0 and re.search("server (replied with error|requires TLS)",
+                                               plain.stderr)
