@@ -1,6 +1,9 @@
 #include "base/checksum.h"
 
 #include <xxhash.h>
+#ifdef COVOL_XXHASH_DISPATCH
+#include <xxh_x86dispatch.h>  // The same function, with the widest vectors that the processor has.
+#endif
 
 namespace covol {
 

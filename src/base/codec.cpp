@@ -26,6 +26,15 @@ void Encoder::put_counted(ByteView bytes) {
   put_bytes(bytes);
 }
 
+void Encoder::put(const BorrowedBytes& bytes) {
+  const std::size_t start = open_length();
+  std::size_t end = start;
+  for (const ByteView piece : bytes.pieces) end += piece.size();
+  out_.reserve(end);
+  for (const ByteView piece : bytes.pieces) put_bytes(piece);
+  close_length(start);
+}
+
 std::size_t Encoder::open_length() {
   put_integer(0, kLengthBytes);
   return out_.size();
@@ -65,6 +74,8 @@ void Decoder::get(std::string& text) {
   const ByteView bytes = take(get_integer(kLengthBytes));
   text.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
 }
+
+void Decoder::get(BorrowedBytes& bytes) { bytes.pieces = {take(get_integer(kLengthBytes))}; }
 
 void Decoder::get(Bytes& bytes) {
   const ByteView taken = take(get_integer(kLengthBytes));

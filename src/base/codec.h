@@ -19,6 +19,11 @@ namespace covol {
 template <typename T>
 concept Record = requires(T& value) { T::fields(value); };
 
+// Encoded like Bytes, from pieces that lie elsewhere. Decoded, it is one piece of the input.
+struct BorrowedBytes {
+  std::vector<ByteView> pieces;
+};
+
 class Encoder {
  public:
   Bytes take() { return std::move(out_); }
@@ -32,6 +37,7 @@ class Encoder {
   void put(const Uuid& id) { put_bytes(std::as_bytes(std::span(id.bytes))); }
   void put(const std::string& text) { put_counted(std::as_bytes(std::span(text))); }
   void put(const Bytes& bytes) { put_counted(bytes); }
+  void put(const BorrowedBytes& bytes);
 
   template <typename T>
   void put(const std::vector<T>& items) {
@@ -81,6 +87,7 @@ class Decoder {
   void get(Uuid& id);
   void get(std::string& text);
   void get(Bytes& bytes);
+  void get(BorrowedBytes& bytes);
 
   template <typename T>
   void get(std::vector<T>& items) {

@@ -48,6 +48,7 @@ struct Transaction {
   std::set<InodeId> changed;
   std::set<InodeId> created;
   std::vector<NameChange> names;
+  InodeId listed{};  // A directory all of whose names are among those.
 };
 
 }  // namespace covol

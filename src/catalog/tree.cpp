@@ -22,18 +22,6 @@ struct Place {
   [[nodiscard]] bool holds_directory() const { return occupant && occupant->is(kTypeDirectory); }
 };
 
-Status check_name(const std::string& name) {
-  if (name.size() > kMaxNameBytes) {
-    return Error{Errc::kNameTooLong, fmt::format("a name has at most {} bytes", kMaxNameBytes)};
-  }
-  if (name.empty() || name == "." || name == ".." ||
-      name.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
-    return Error{Errc::kInvalidArgument,
-                 "a name cannot be empty, \".\" or \"..\", or contain \"/\""};
-  }
-  return {};
-}
-
 bool is_within(Transaction& txn, InodeId directory, InodeId ancestor) {
   for (std::uint64_t depth = 0; depth <= txn.counters.inodes + 1; ++depth) {
     if (directory == ancestor) return true;
@@ -144,7 +132,7 @@ bool would_loop(Transaction& txn, const Place& from, const Place& to) {
 }  // namespace
 
 Result<InodeId> lookup(Transaction& txn, InodeId directory, const std::string& name) {
-  if (const Status valid = check_name(name); !valid.ok()) return valid.error();
+  if (const Status valid = check_file_name(name); !valid.ok()) return valid.error();
   if (const Status found = check_directory(txn, directory); !found.ok()) return found.error();
   if (directory == kRootInode && name == kSnapshotsName) return kSnapshotsInode;
   return InodeId{
@@ -265,6 +253,17 @@ bool is_thrown_away(Transaction& txn, const Attributes& file) {
 
 Status check_vacant(Transaction& txn, InodeId directory, const std::string& name) {
   return status_of(find_vacant_place(txn, directory, name));
+}
+
+void show_all_names(Transaction& txn, InodeId directory, std::size_t limit) {
+  if (txn.db.number("SELECT 1 FROM entries WHERE directory = ? LIMIT 1 OFFSET ?", directory,
+                    limit) != 0)
+    return;
+  Rows rows = txn.db.query("SELECT name, inode FROM entries WHERE directory = ?", directory);
+  for (NameChange it{directory}; rows.next(it.name, it.inode);) txn.names.push_back(it);
+  if (directory == kRootInode)
+    txn.names.push_back({directory, std::string(kSnapshotsName), kSnapshotsInode});
+  txn.listed = directory;
 }
 
 std::vector<DirectoryEntry> children(Transaction& txn, InodeId directory, std::uint64_t cookie,

@@ -14,6 +14,8 @@ constexpr std::size_t kCrowdedAt = 4096;
 // Then the node asks again, and so gets a grant that allows caching if the others have gone.
 constexpr Duration kShareFor = std::chrono::seconds(30);
 
+constexpr std::uint64_t kMaxSmallFileBytes = 64 * kKiB;
+
 constexpr Duration kReviewInterval = std::chrono::seconds(30);
 
 bool is_idle(const FileRef& file) { return file.use_count() == 1 && !file->is_dirty(); }
@@ -276,6 +278,17 @@ void FileTable::close_when_idle(InodeId inode) {
   if (found == files_.end()) return;
   found->second->unwanted = true;
   if (is_idle(found->second) && let_go(*found->second)) files_.erase(found);
+}
+
+void FileTable::finish_writing(InodeId inode) {
+  const auto found = files_.find(inode);
+  if (found == files_.end() || !is_idle(found->second)) return;
+  File& file = *found->second;
+  // One that is left empty is likely to be written later.
+  if (file.size_bytes == 0 || file.size_bytes > kMaxSmallFileBytes || !file.shared.empty()) return;
+  file.give_up(Range::all(), true);
+  allocator_.release_windows(inode);
+  link_.finish_writing(inode);
 }
 
 Task<Status> FileTable::vacate(std::set<InodeId> inodes) {

@@ -44,6 +44,9 @@ class FileTable {
   // Unasked. Keeps only the read grants that cover a cache.
   Task<Status> return_grants();
   void close_when_idle(InodeId inode);
+  // Gives up the right to write a small file that nothing uses. Other nodes can then see and cache
+  // its attributes without asking this one.
+  void finish_writing(InodeId inode);
   // Closes those of them that are idle.
   Task<Status> vacate(std::set<InodeId> inodes);
   Task<Status> close_idle_files();

@@ -1,9 +1,13 @@
 #include "client/link.h"
 
+#include <algorithm>
+
 namespace covol {
 namespace {
 
 constexpr Duration kRedialDelay = std::chrono::milliseconds(50);
+// While one epoch turns the node away. Each attempt costs both nodes a handshake.
+constexpr Duration kLongestRedialPause = std::chrono::milliseconds(250);
 // A line that has just ended most likely means a planned move, of which the LUN will tell first.
 constexpr Duration kEagerFor = std::chrono::milliseconds(200);
 constexpr Duration kEagerInterval = std::chrono::milliseconds(3);
@@ -47,13 +51,24 @@ Leadership Link::newest_known() const {
 
 Task<> Link::run() {
   gate_.spawn(tend_line());
+  Loop& loop = heartbeat_.loop();
+  Epoch dialled{};
+  TimePoint hung_up;
+  Duration pause{};
   while (lease_.standing().ok()) {
     leadership_ = newest_known();
     const bool may_speak = incarnation_ != Incarnation{} || heartbeat_.is_prompt();
-    if (leadership_.epoch != Epoch{} && may_speak) co_await converse();
+    if (leadership_.epoch != dialled) pause = {};
+    if (leadership_.epoch != Epoch{} && may_speak && loop.now() - hung_up >= pause) {
+      dialled = leadership_.epoch;
+      const bool welcomed = co_await converse();
+      hung_up = loop.now();
+      pause =
+          welcomed ? Duration::zero() : std::clamp(2 * pause, kEagerInterval, kLongestRedialPause);
+    }
     if (newest_known().epoch > leadership_.epoch) continue;
     if (incarnation_ != Incarnation{} && detached_for() < kEagerFor) {
-      co_await sleep(heartbeat_.loop(), kEagerInterval);
+      co_await sleep(loop, kEagerInterval);
       heartbeat_.hurry();
     }
     if (lease_.standing().ok()) co_await heartbeat_.changed().wait_for(kRedialDelay);
@@ -81,7 +96,7 @@ Task<std::optional<msg::FromCoordinator>> Link::receive() {
   co_return msg::from_coordinator(frame);
 }
 
-Task<> Link::converse() {
+Task<bool> Link::converse() {
   channel_ = dial_(leadership_.coordinator);
   send(msg::Hello{leadership_.epoch, incarnation_, ++attempt_, heartbeat_.commit_seen(),
                   listener_.start_over(), std::variant_size_v<msg::Wish>});
@@ -107,8 +122,10 @@ Task<> Link::converse() {
       co_await yield(heartbeat_.loop());
     }
   }
-  if (std::exchange(attached_, false)) detached_since_ = heartbeat_.loop().now();
+  const bool welcomed = std::exchange(attached_, false);
+  if (welcomed) detached_since_ = heartbeat_.loop().now();
   channel_.reset();
+  co_return welcomed;
 }
 
 void Link::take_reply(msg::Reply reply) {

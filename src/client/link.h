@@ -50,6 +50,7 @@ class Link {
   }
   // These need no reply: if one is lost, the next Hello says the same.
   void close_file(InodeId inode) { send(msg::Close{inode}); }
+  void finish_writing(InodeId inode) { send(msg::Finished{inode}); }
   void report_unlock(msg::Unlocked unlocked) { send(std::move(unlocked)); }
 
   Lease& lease() { return lease_; }
@@ -82,7 +83,8 @@ class Link {
   Task<Result<Bytes>> request(op::Operation operation, bool is_change);
   [[nodiscard]] Leadership newest_known() const;
   Task<> tend_line();
-  Task<> converse();
+  // Whether the coordinator took the node in.
+  Task<bool> converse();
   Task<std::optional<msg::FromCoordinator>> receive();
   void take_reply(msg::Reply reply);
   Task<> answer(msg::Demand demand);

@@ -19,10 +19,12 @@ const std::vector<Xattr>* NameCache::xattrs(InodeId inode) const {
 }
 
 std::optional<InodeId> NameCache::lookup(InodeId directory, const std::string& name) const {
-  const auto names = directories_.find(directory);
-  if (names == directories_.end()) return std::nullopt;
-  const auto found = names->second.find(name);
-  return found == names->second.end() ? std::nullopt : std::optional(found->second);
+  const auto known = directories_.find(directory);
+  if (known == directories_.end()) return std::nullopt;
+  const auto& [names, complete] = known->second;
+  if (const auto found = names.find(name); found != names.end()) return found->second;
+  // The coordinator says what is wrong with a name.
+  return complete && check_file_name(name).ok() ? std::optional(InodeId{}) : std::nullopt;
 }
 
 void NameCache::learn(const msg::Reply& reply) {
@@ -50,11 +52,12 @@ void NameCache::learn(const msg::Reply& reply) {
   }
   for (const auto& [directory, name, inode] : reply.names) {
     if (inode) {
-      directories_[directory][name] = *inode;
+      directories_[directory].names[name] = *inode;
     } else {
       directories_.erase(directory);
     }
   }
+  if (reply.listed != InodeId{}) directories_[reply.listed].complete = true;
 }
 
 void NameCache::forget(InodeId inode) {

@@ -22,8 +22,13 @@ class NameCache {
   void clear() { *this = {}; }
 
  private:
+  struct Directory {
+    std::unordered_map<std::string, InodeId> names;
+    bool complete = false;  // It has no others.
+  };
+
   std::unordered_map<InodeId, Attributes> attributes_;
-  std::unordered_map<InodeId, std::unordered_map<std::string, InodeId>> directories_;
+  std::unordered_map<InodeId, Directory> directories_;
   std::unordered_map<InodeId, std::vector<Xattr>> xattrs_;
   std::size_t names_learnt_ = 0;
   std::size_t xattr_bytes_learnt_ = 0;

@@ -49,6 +49,7 @@ class Tenure final : private Link::Listener {
   Task<Status> sync_own_writes(FileRef file, SyncScope scope);
 
   Link& link() { return link_; }
+  [[nodiscard]] const NameCache& names() const { return names_; }
   FileTable& files() { return files_; }
   FileIo& io() { return io_; }
   LockKeeper& locks() { return locks_; }

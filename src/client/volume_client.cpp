@@ -137,8 +137,18 @@ Task<Result<Attributes>> VolumeClient::link(InodeId inode, InodeId directory, st
   co_return co_await linking;
 }
 
+void VolumeClient::guess(InodeId directory, const std::string& name,
+                         std::vector<InodeId>& guessed) const {
+  const std::shared_ptr<Tenure>& tenure = tenures_.current();
+  const InodeId inode =
+      tenure ? tenure->names().lookup(directory, name).value_or(InodeId{}) : InodeId{};
+  if (inode != InodeId{}) guessed.push_back(inode);
+}
+
 Task<Status> VolumeClient::unlink(InodeId directory, std::string name) {
-  return without_value(call(op::Remove{directory, std::move(name), false}));
+  op::Remove request{directory, std::move(name), false};
+  guess(directory, request.name, request.guessed);
+  return without_value(call(std::move(request)));
 }
 
 Task<Status> VolumeClient::remove_directory(InodeId directory, std::string name) {
@@ -151,8 +161,10 @@ Task<Status> VolumeClient::rename(InodeId from_directory, std::string from_name,
   if (whole.ok() && mode == RenameMode::kExchange)
     whole = co_await confirm_closed(to_directory, to_name);
   if (!whole.ok()) co_return whole;
-  Task<Status> renaming = without_value(call(
-      op::Rename{from_directory, std::move(from_name), to_directory, std::move(to_name), mode}));
+  op::Rename request{from_directory, std::move(from_name), to_directory, std::move(to_name), mode};
+  guess(from_directory, request.from_name, request.guessed);
+  guess(to_directory, request.to_name, request.guessed);
+  Task<Status> renaming = without_value(call(std::move(request)));
   co_return co_await renaming;
 }
 

@@ -102,6 +102,7 @@ class VolumeClient final : public Client, public FileServer {
     TimePoint opened;
     RecentIo io;
     Process opener{};
+    bool made_the_file = false;
   };
   struct Access {
     Tenures::Use tenure;
@@ -140,6 +141,8 @@ class VolumeClient final : public Client, public FileServer {
                  Status outcome);
   Status finish_change(const Access& it, Range blocks, bool redirected);
   Task<Status> confirm_closed(InodeId inode);
+  // Adds what the name leads to, if that is cached.
+  void guess(InodeId directory, const std::string& name, std::vector<InodeId>& guessed) const;
   Task<Status> confirm_closed(InodeId directory, std::string name);
   Task<Status> write_at(HandleId handle, std::optional<std::uint64_t> offset, Gather data);
   Task<> run_errand(op::FileWork work, Errand errand, Future<Result<Bytes>> response);

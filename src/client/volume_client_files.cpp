@@ -60,6 +60,7 @@ Task<Result<CreatedFile>> VolumeClient::create_in(Tenure& tenure, op::Create req
   // The file exists, so this must not be tried again.
   if (opened.is(Errc::kFenced)) co_return Error{Errc::kOutcomeUnknown, opened.error().message};
   if (!opened.ok()) co_return opened.error();
+  handles_.at(opened->handle).made_the_file = true;
   co_return CreatedFile{created->attributes, *opened};
 }
 
@@ -71,11 +72,13 @@ Task<Result<CreatedFile>> VolumeClient::create_and_open(InodeId directory, std::
 }
 
 void VolumeClient::close(HandleId handle) {
-  const auto closed = handles_.extract(handle);
+  auto closed = handles_.extract(handle);
   if (!closed) return;
-  const Handle& it = closed.mapped();
+  Handle& it = closed.mapped();
   it.tenure->locks().release(*it.file, handle);
   if (it.mode.cached) pages_.handle_closed(it.file->inode, it.mode);
+  const InodeId inode = std::exchange(it.file, nullptr)->inode;
+  if (it.made_the_file) it.tenure->files().finish_writing(inode);
 }
 
 // A handle that could write or held a lock ends with its incarnation: its owner may since have been

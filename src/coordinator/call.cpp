@@ -14,10 +14,12 @@ struct Call::Effects {
   Bytes response;
   std::vector<msg::InodeFact> inodes;
   std::vector<NameChange> names;
+  InodeId listed{};
 
   void collect(Transaction& txn, Bytes its_response) {
     response = std::move(its_response);
     names = txn.names;
+    listed = txn.listed;
     txn.shown.insert(txn.changed.begin(), txn.changed.end());
     for (const InodeId inode : txn.shown) {
       const Result<Attributes> found = inodes::get(txn, inode);
@@ -120,6 +122,7 @@ msg::Reply Call::make_reply(const Status& outcome, Effects effects) {
     const bool cacheable = state_.watchers.try_watch(node(), name.directory);
     reply.names.push_back({name.directory, std::move(name.name),
                            cacheable ? std::optional(name.inode) : std::nullopt});
+    if (cacheable && name.directory == effects.listed) reply.listed = effects.listed;
   }
   return reply;
 }

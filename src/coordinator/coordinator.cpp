@@ -96,6 +96,8 @@ Task<> Coordinator::converse(std::shared_ptr<Session> session) {
     } else if (const auto* close = std::get_if<msg::Close>(&*message)) {
       state_.grants.close(close->inode, node);
       wake_reaper();
+    } else if (const auto* finished = std::get_if<msg::Finished>(&*message)) {
+      state_.grants.revoke(finished->inode, node, Range::all(), true);
     } else if (const auto* unlocked = std::get_if<msg::Unlocked>(&*message)) {
       state_.file_locks.reduce(unlocked->inode, node, unlocked->left);
     } else if (!std::holds_alternative<msg::Ping>(*message)) {

@@ -30,18 +30,19 @@ Task<> Relay::run() {
 Task<> Relay::listen(NodeId node, Stream stream) {
   Sender& sender = senders_[node];
   for (;;) {
-    const std::optional<Bytes> frame = co_await stream->receive();
+    std::optional<Bytes> frame = co_await stream->receive();
     std::optional<fwd::Request> request = frame ? decode<fwd::Request>(*frame) : std::nullopt;
-    if (!request || sender.requests >= fwd::kMaxRequests) break;
+    if (!frame || !request || sender.requests >= fwd::kMaxRequests) break;
     const bool attaches = std::holds_alternative<fwd::Attach>(request->operation);
     if (!attaches && (request->ticket != sender.ticket || sender.ticket == 0)) break;
-    gate_.spawn(serve(node, stream, std::move(*request)));
+    gate_.spawn(serve(node, stream, std::move(*request), std::move(*frame)));
   }
   stream->close();
   sender.streams.remove(stream);
 }
 
-Task<> Relay::serve(NodeId node, Stream stream, fwd::Request request) {
+Task<> Relay::serve(NodeId node, Stream stream, fwd::Request request,
+                    [[maybe_unused]] Bytes frame) {
   ++senders_[node].requests;
   Result<Bytes> result = Bytes{};
   if (std::holds_alternative<fwd::Attach>(request.operation)) {
@@ -62,7 +63,7 @@ Task<> Relay::serve(NodeId node, Stream stream, fwd::Request request) {
   }
   fwd::Reply reply{.id = request.id, .cache_losses = lun_.cache_losses()};
   if (result.ok()) {
-    reply.data = std::move(*result);
+    reply.data.pieces.front() = *result;
   } else {
     reply.error = result.error();
   }
@@ -110,12 +111,13 @@ Task<Result<Bytes>> Relay::read(fwd::Read request) {
 
 Task<Status> Relay::change(NodeId node, const fwd::Operation& operation) {
   if (const auto* write = std::get_if<fwd::Write>(&operation)) {
+    const ByteView data = write->data.pieces.front();
     if (write->offset < offset_of_block(layout::kFirstBlock)) co_return malformed();
-    if (!fits(write->offset, write->data.size())) {
-      const Error refusal = co_await refuse(write->offset, write->data.size());
+    if (!fits(write->offset, data.size())) {
+      const Error refusal = co_await refuse(write->offset, data.size());
       co_return refusal;
     }
-    co_return co_await term_.forward(node, write->incarnation, write->offset, write->data);
+    co_return co_await term_.forward(node, write->incarnation, write->offset, data);
   }
   if (const auto* beat = std::get_if<fwd::Beat>(&operation)) {
     if (beat->slot.size() != kBlockBytes) co_return malformed();

@@ -28,7 +28,8 @@ class Relay {
 
   [[nodiscard]] Loop& loop() const { return term_.heartbeat().loop(); }
   Task<> listen(NodeId node, Stream stream);
-  Task<> serve(NodeId node, Stream stream, fwd::Request request);
+  // The request points into `frame`.
+  Task<> serve(NodeId node, Stream stream, fwd::Request request, Bytes frame);
   Task<Result<Bytes>> attach(NodeId node, Stream stream);
   Task<Result<Bytes>> read(fwd::Read request);
   Task<Status> change(NodeId node, const fwd::Operation& operation);

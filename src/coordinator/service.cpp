@@ -6,6 +6,20 @@
 #include "catalog/xattrs.h"
 
 namespace covol {
+namespace {
+
+// A node that misses a name is likely to make it, and then others. If it has the whole directory,
+// it need not ask about those.
+constexpr std::size_t kMaxNamesAfterMiss = 64;
+
+std::vector<InodeId> with_guesses(std::vector<InodeId> directories,
+                                  const std::vector<InodeId>& guessed) {
+  std::copy_n(guessed.begin(), std::min<std::size_t>(guessed.size(), 2),
+              std::back_inserter(directories));
+  return directories;
+}
+
+}  // namespace
 
 Task<> Service::serve(Call& call, const op::Operation& operation) {
   for (;;) {
@@ -27,8 +41,13 @@ Task<> Service::serve(Call& call, const op::Operation& operation) {
 Task<msg::Reply> Service::handle(Call& call, const op::Lookup& lookup) {
   return call.ask([&](Transaction& txn) {
     const Result<InodeId> inode = tree::lookup(txn, lookup.directory, lookup.name);
-    if (inode.ok()) txn.names.push_back({lookup.directory, lookup.name, *inode});
-    if (inode.ok() && *inode != InodeId{}) txn.shown.insert(*inode);
+    if (!inode.ok()) return respond(inode);
+    txn.names.push_back({lookup.directory, lookup.name, *inode});
+    if (*inode == InodeId{}) {
+      tree::show_all_names(txn, lookup.directory, kMaxNamesAfterMiss);
+    } else {
+      txn.shown.insert(*inode);
+    }
     return respond(inode);
   });
 }
@@ -71,16 +90,18 @@ Task<msg::Reply> Service::handle(Call& call, const op::Link& link) {
 }
 
 Task<msg::Reply> Service::handle(Call& call, const op::Remove& remove) {
-  return call.change({remove.directory}, [&](Transaction& txn) {
+  return call.change(with_guesses({remove.directory}, remove.guessed), [&](Transaction& txn) {
     return respond(tree::remove(txn, remove.directory, remove.name, remove.is_directory));
   });
 }
 
 Task<msg::Reply> Service::handle(Call& call, const op::Rename& rename) {
-  return call.change({rename.from_directory, rename.to_directory}, [&](Transaction& txn) {
-    return respond(tree::rename(txn, rename.from_directory, rename.from_name, rename.to_directory,
-                                rename.to_name, rename.mode));
-  });
+  return call.change(
+      with_guesses({rename.from_directory, rename.to_directory}, rename.guessed),
+      [&](Transaction& txn) {
+        return respond(tree::rename(txn, rename.from_directory, rename.from_name,
+                                    rename.to_directory, rename.to_name, rename.mode));
+      });
 }
 
 Task<msg::Reply> Service::handle(Call& call, const op::GetXattrs& get) {

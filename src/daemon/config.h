@@ -24,6 +24,7 @@ struct Config {
     std::string state_dir = "/var/lib/covol";
     std::string mount_root = "/mnt/ClusterStorage";
     log::Level log_level = log::Level::kInfo;
+    Duration poll_limit = std::chrono::microseconds(200);
 
     bool operator==(const Node&) const = default;
   };

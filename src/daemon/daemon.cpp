@@ -71,6 +71,8 @@ class Daemon {
         socket_(std::move(socket)),
         metrics_(std::move(metrics)) {
     network_->administer(cluster_);
+    for (LoopThread& thread : volume_threads_)
+      thread.loop().set_poll_limit(config.node.poll_limit);
   }
 
   Cluster& cluster() { return cluster_; }
@@ -139,6 +141,7 @@ class Daemon {
 Status run_daemon(const Config& config, const DaemonOptions& options) {
   Supervisor supervisor(config, options);
   raise_descriptor_limit();
+  reuse_large_buffers();
   Result<StateFolder> folder = StateFolder::open(config.node.state_dir);
   if (!folder.ok()) return folder.error();
   Result<std::unique_ptr<rpc::AdminSocket>> socket = rpc::AdminSocket::reserve(config.admin.socket);

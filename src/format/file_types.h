@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "base/range_set.h"
+#include "base/result.h"
 #include "base/types.h"
 
 namespace covol {
@@ -251,5 +252,8 @@ struct StoredRecord {
 
   static auto fields(auto& self) { return std::tie(self.version, self.value); }
 };
+
+// Whether a directory could have an entry of that name.
+Status check_file_name(const std::string& name);
 
 }  // namespace covol

@@ -21,7 +21,10 @@ Task<UniqueFd> Acceptor::next() {
     Result<UniqueFd> socket = accept_(listener_, who_);
     if (!socket.ok()) {
       log::warning("{}", socket.error().message);
-      co_await changed_.wait_for(kShortageInterval);
+      const TimePoint until = changed_.loop().now() + kShortageInterval;
+      while (!stopping_ && changed_.loop().now() < until) {
+        co_await changed_.wait_for(until - changed_.loop().now());
+      }
     } else if (socket->valid()) {
       co_return std::move(*socket);
     }

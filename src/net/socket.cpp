@@ -76,10 +76,8 @@ Progress Socket::connect_tls(const TlsContext& context, const std::string& host)
   return after_tls_call(SSL_connect(tls_.get()), 0);
 }
 
-std::optional<std::byte> Socket::peek() const {
-  std::byte first{};
-  if (::recv(fd(), &first, 1, MSG_PEEK) != 1) return std::nullopt;
-  return first;
+Progress Socket::peek(std::byte& next) const {
+  return after_system_call(::recv(fd(), &next, 1, MSG_PEEK), 1, Needs::kReadable);
 }
 
 bool Socket::has_buffered_input() const {

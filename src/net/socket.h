@@ -36,8 +36,8 @@ class Socket {
   Progress::Needs flush();
   // Whether a read may give more although the socket is not readable.
   [[nodiscard]] bool has_buffered_input() const;
-  // Before TLS: the next byte, if it has arrived. It stays to be read.
-  [[nodiscard]] std::optional<std::byte> peek() const;
+  // Before TLS. The byte stays to be read.
+  Progress peek(std::byte& next) const;
 
   // Call one of these until it needs nothing; the other end is then one that the context admits.
   Progress accept_tls(const TlsContext& context);

@@ -10,6 +10,8 @@
 #include <malloc.h>
 #endif
 
+#include "base/types.h"
+
 namespace covol {
 namespace {
 
@@ -45,6 +47,13 @@ Status lock_memory() {
   if (locked) return {};
   return Error{Errc::kNotPermitted,
                "cannot lock memory, which needs CAP_IPC_LOCK or no limit on locked memory"};
+}
+
+void reuse_large_buffers() {
+#ifdef __GLIBC__
+  ::mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
+  ::mallopt(M_TRIM_THRESHOLD, 16 * kMiB);
+#endif
 }
 
 void release_free_memory() {

@@ -18,4 +18,7 @@ Status lock_memory();
 // for longer the more there is.
 void release_free_memory();
 
+// Keeps the buffers of large requests from going back to the system, and being faulted in again.
+void reuse_large_buffers();
+
 }  // namespace covol

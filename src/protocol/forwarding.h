@@ -4,6 +4,7 @@
 
 #include <variant>
 
+#include "base/codec.h"
 #include "base/result.h"
 #include "lun/lun_info.h"
 
@@ -49,7 +50,7 @@ struct Read {
 struct Write {
   Incarnation incarnation{};
   DiskOffset offset{};
-  Bytes data;
+  BorrowedBytes data{{ByteView()}};
   static auto fields(auto& self) { return std::tie(self.incarnation, self.offset, self.data); }
 };
 
@@ -70,7 +71,7 @@ struct Reply {
   std::uint64_t id = 0;
   std::uint64_t cache_losses = 0;  // The coordinator's count, as the reply leaves.
   std::optional<Error> error;
-  Bytes data;  // What was read, or an encoded Attached.
+  BorrowedBytes data{{ByteView()}};  // What was read, or an encoded Attached.
   static auto fields(auto& self) {
     return std::tie(self.id, self.cache_losses, self.error, self.data);
   }

@@ -59,6 +59,12 @@ struct Unlocked {
   static auto fields(auto& self) { return std::tie(self.inode, self.left); }
 };
 
+// The node has committed its writes to the file, and keeps only its right to read it.
+struct Finished {
+  InodeId inode{};
+  static auto fields(auto& self) { return std::tie(self.inode); }
+};
+
 // What a node has written to a file and not yet committed.
 struct Uncommitted {
   std::uint64_t size_bytes = 0;
@@ -85,7 +91,7 @@ struct Ping {
   static auto fields(auto&) { return std::tie(); }
 };
 
-using FromNode = std::variant<Hello, Request, Close, Answer, Ping, Unlocked>;
+using FromNode = std::variant<Hello, Request, Close, Answer, Ping, Unlocked, Finished>;
 
 // --- From the coordinator
 
@@ -121,8 +127,10 @@ struct Reply {
   Bytes response;  // The operation's Response, encoded.
   std::vector<InodeFact> inodes;
   std::vector<NameFact> names;
+  InodeId listed{};  // A directory that has no names but those in `names`. Or zero.
   static auto fields(auto& self) {
-    return std::tie(self.id, self.commit, self.error, self.response, self.inodes, self.names);
+    return std::tie(self.id, self.commit, self.error, self.response, self.inodes, self.names,
+                    self.listed);
   }
 };
 

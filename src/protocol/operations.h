@@ -228,7 +228,10 @@ struct Remove {
   InodeId directory{};
   std::string name;
   bool is_directory = false;
-  static auto fields(auto& self) { return std::tie(self.directory, self.name, self.is_directory); }
+  std::vector<InodeId> guessed;  // Where the name probably leads. It saves an attempt.
+  static auto fields(auto& self) {
+    return std::tie(self.directory, self.name, self.is_directory, self.guessed);
+  }
 };
 
 struct Rename {
@@ -239,9 +242,10 @@ struct Rename {
   InodeId to_directory{};
   std::string to_name;
   RenameMode mode = RenameMode::kReplace;
+  std::vector<InodeId> guessed;  // As in Remove.
   static auto fields(auto& self) {
-    return std::tie(self.from_directory, self.from_name, self.to_directory, self.to_name,
-                    self.mode);
+    return std::tie(self.from_directory, self.from_name, self.to_directory, self.to_name, self.mode,
+                    self.guessed);
   }
 };
 

@@ -12,6 +12,16 @@ constexpr Duration kAttachLimit = std::chrono::seconds(2);
 
 Error ended() { return {Errc::kConflict, "the connection to the coordinator has ended"}; }
 
+Result<Bytes> deliver(const fwd::Reply& reply, Scatter into) {
+  if (reply.error) return *reply.error;
+  const ByteView data = reply.data.pieces.front();
+  if (into.empty()) return Bytes(data.begin(), data.end());
+  if (data.size() != into.size())
+    return Error{Errc::kProtocol, "the coordinator sent a malformed reply"};
+  into.assign(data);
+  return Bytes();
+}
+
 }  // namespace
 
 std::optional<Candidacy> find_forwarder(const std::vector<Candidacy>& answers) {
@@ -60,8 +70,7 @@ Task<> Conduit::take_replies(Channel& channel) {
     if (attached_.ticket == 0) first_losses_ = latest_losses_;
     --pending.stream->load;
     if (pending.is_write) --unanswered_writes_;
-    pending.reply.set(reply->error ? Result<Bytes>(std::move(*reply->error))
-                                   : Result<Bytes>(std::move(reply->data)));
+    pending.reply.set(deliver(*reply, pending.into));
   }
   close();
 }
@@ -77,7 +86,7 @@ Conduit::Stream& Conduit::least_loaded() {
   return *best;
 }
 
-Future<Result<Bytes>> Conduit::send(Stream& stream, fwd::Operation operation) {
+Future<Result<Bytes>> Conduit::send(Stream& stream, fwd::Operation operation, Scatter into) {
   Future<Result<Bytes>> reply(loop_);
   if (closed_) {
     reply.set(ended());
@@ -86,7 +95,7 @@ Future<Result<Bytes>> Conduit::send(Stream& stream, fwd::Operation operation) {
   const bool is_write = std::holds_alternative<fwd::Write>(operation);
   if (is_write) ++unanswered_writes_;
   ++stream.load;
-  pending_.emplace(++last_request_, Pending{reply, &stream, is_write});
+  pending_.emplace(++last_request_, Pending{reply, &stream, is_write, into});
   stream.channel->send(encode(fwd::Request{last_request_, attached_.ticket, std::move(operation)}));
   return reply;
 }
@@ -101,14 +110,10 @@ Task<Status> Conduit::read_piece(DiskOffset offset, Scatter data, bool urgent) {
   Window::Slot slot(window_, data.size());
   if (!urgent) co_await slot;
   const fwd::Read request{offset, static_cast<std::uint32_t>(data.size()), urgent};
-  const Future<Result<Bytes>> answer = send(urgent ? streams_.front() : least_loaded(), request);
+  const Future<Result<Bytes>> answer =
+      send(urgent ? streams_.front() : least_loaded(), request, data);
   const Result<Bytes> reply = co_await answer.get();
-  if (!reply.ok()) co_return reply.error();
-  if (reply->size() != data.size()) {
-    co_return Error{Errc::kProtocol, "the coordinator sent a malformed reply"};
-  }
-  data.assign(*reply);
-  co_return Status{};
+  co_return status_of(reply);
 }
 
 Task<Status> Conduit::read(DiskOffset offset, Scatter data, bool urgent) {
@@ -125,10 +130,8 @@ Task<Status> Conduit::write_piece(Incarnation incarnation, DiskOffset offset,
   Window::Slot slot(window_, total_bytes(parts));
   co_await slot;
   if (!guard.is_open()) co_return Error{Errc::kConflict, "the lease has lapsed"};
-  fwd::Write request{incarnation, offset, {}};
-  request.data.reserve(total_bytes(parts));
-  for (const ByteView part : parts)
-    request.data.insert(request.data.end(), part.begin(), part.end());
+  fwd::Write request{incarnation, offset};
+  request.data.pieces = std::move(parts);
   Task<Status> writing = ask(least_loaded(), std::move(request));
   co_return co_await writing;
 }

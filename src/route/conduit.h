@@ -54,12 +54,13 @@ class Conduit final : public DiskReader {
     Future<Result<Bytes>> reply;
     Stream* stream = nullptr;
     bool is_write = false;
+    Scatter into;  // For a read, whose reply is then empty.
   };
 
   void add_stream(Peers& peers, NodeId coordinator, Lane lane);
   Task<> take_replies(Channel& channel);
   Stream& least_loaded();
-  Future<Result<Bytes>> send(Stream& stream, fwd::Operation operation);
+  Future<Result<Bytes>> send(Stream& stream, fwd::Operation operation, Scatter into = {});
   Task<Status> ask(Stream& stream, fwd::Operation operation);
   Task<Status> read_piece(DiskOffset offset, Scatter data, bool urgent);
   Task<Status> write_piece(Incarnation incarnation, DiskOffset offset, std::vector<ByteView> parts,

@@ -1,5 +1,6 @@
 #include "rpc/dialler.h"
 
+#include "base/log.h"
 #include "rpc/introduction.h"
 
 namespace covol::rpc {
@@ -9,19 +10,28 @@ void Dialler::open(std::shared_ptr<Stream> stream, std::string address, Uuid cal
   thread_.inbox().submit(connect(std::move(stream), std::move(address), callee, greeting));
 }
 
-Task<std::vector<net::Endpoint>> Dialler::look_up(std::string address) {
+void Dialler::look_up(std::string address) { thread_.inbox().submit(resolve(std::move(address))); }
+
+Task<> Dialler::resolve(std::string address) {
+  Destination& destination = destinations_[address];
+  if (std::exchange(destination.looking, true)) co_return;
   Result<std::vector<net::Endpoint>> found = net::resolve(address, false);
   if (!found.ok()) {
     const std::unique_ptr<Worker> worker = thread_.loop().make_worker();
     std::function<void()> job = [&] { found = net::resolve(address, true); };
     co_await worker->run(std::move(job));
   }
-  co_return found.ok() ? std::move(*found) : std::vector<net::Endpoint>();
+  if (found.ok()) destination.endpoints = std::move(*found);
+  destination.looking = false;
+  resolved_.notify_all();
 }
 
 Task<> Dialler::connect(std::shared_ptr<Stream> stream, std::string address, Uuid callee,
                         Greeting greeting) {
-  const std::vector<net::Endpoint> endpoints = co_await look_up(std::move(address));
+  Destination& destination = destinations_[address];
+  if (destination.endpoints.empty()) co_await resolve(address);
+  while (destination.endpoints.empty() && destination.looking) co_await resolved_.wait();
+  const std::vector<net::Endpoint> endpoints = destination.endpoints;
   for (const net::Endpoint& endpoint : endpoints) {
     UniqueFd connecting = net::start_connecting(endpoint);
     if (!connecting.valid()) continue;
@@ -32,7 +42,15 @@ Task<> Dialler::connect(std::shared_ptr<Stream> stream, std::string address, Uui
       Introduction introduction(thread_.loop(), *socket);
       greeted = co_await introduction.greet(tls_, callee, greeting);
     }
-    if (greeted) co_return stream->begin();
+    if (!greeted) continue;
+    destination.failure_logged = false;
+    co_return stream->begin();
+  }
+  if (!stream->has_ended() && !std::exchange(destination.failure_logged, true)) {
+    log::info(
+        "cannot open a volume's stream to {}; unless its node has just stopped, see that the name "
+        "resolves, and that the network passes large packets and any protocol to that port",
+        address);
   }
   stream->end();
 }

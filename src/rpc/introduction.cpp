@@ -40,8 +40,10 @@ Task<bool> Introduction::greet(net::TlsContext tls, Uuid callee, Greeting greeti
 }
 
 Task<std::optional<std::byte>> Introduction::peek() {
-  co_await readiness_.wait(net::Progress::Needs::kReadable);
-  co_return socket_.peek();
+  std::byte first{};
+  std::function<net::Progress::Needs()> step = [&] { return socket_.peek(first).needs; };
+  const bool arrived = co_await repeat(std::move(step));
+  co_return arrived ? std::optional(first) : std::nullopt;
 }
 
 Task<std::optional<Greeting>> Introduction::await_greeting(net::TlsContext tls) {

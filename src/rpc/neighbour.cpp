@@ -58,6 +58,7 @@ std::shared_ptr<grpc::Channel> Neighbour::make_channel(const Line& line) {
 }
 
 bool Neighbour::on_found(const Line& line) {
+  dialler_.look_up(line.address());
   if (reported_.erase(&line) != 0) {
     log::info("node {} answers at {}", node_.profile.name, line.address());
   }

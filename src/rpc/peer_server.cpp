@@ -1,6 +1,5 @@
 #include "rpc/peer_server.h"
 
-#include <fmt/format.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 
@@ -239,13 +238,18 @@ class GrpcPeerServer final : public PeerServer, Doorway::Guests {
     callers_.refuse(refusals.nodes);
   }
 
-  bool listen(const Credentials& credentials, const std::vector<std::string>& addresses) {
+  Status listen(const Credentials& credentials, const std::vector<std::string>& addresses) {
     const Result<net::TlsContext> streams = net::make_tls_context(credentials, net::Admits::kNodes);
-    if (!streams.ok()) return false;
+    if (!streams.ok()) return streams.error();
     std::vector<UniqueFd> listeners;
     for (const std::string& address : addresses) {
       Result<std::vector<UniqueFd>> sockets = net::listen_on_address(address);
-      if (!sockets.ok()) return false;
+      if (!sockets.ok()) {
+        return Error{
+            Errc::kRefused,
+            sockets.error().message +
+                "; cluster.addresses must be this host's, and not used by another program"};
+      }
       std::ranges::move(*sockets, std::back_inserter(listeners));
     }
     const std::unique_ptr<grpc::ServerBuilder> builder = make_server_builder();
@@ -261,12 +265,12 @@ class GrpcPeerServer final : public PeerServer, Doorway::Guests {
     grpc::ServerCompletionQueue& queue = *owned;
     server_ = builder->BuildAndStart();
     calls_.emplace(std::move(owned));
-    if (!server_) return false;
+    if (!server_) return Error{Errc::kIo, "cannot start the server for other nodes"};
     peers_.answer_pulses(*calls_, queue);
     peers_.answer_joins(*calls_, queue);
     Doorway::Guests& guests = *this;
     doorway_.emplace(std::move(listeners), *streams, guests);
-    return true;
+    return {};
   }
 
  private:
@@ -303,12 +307,8 @@ Result<std::unique_ptr<PeerServer>> PeerServer::start(const Credentials& credent
                                                       Inbox& inbox, PeerHandler& handler,
                                                       Callers& callers, Cluster* administered) {
   auto server = std::make_unique<GrpcPeerServer>(inbox, handler, callers, administered);
-  if (!server->listen(credentials, addresses)) {
-    return Error{Errc::kRefused,
-                 fmt::format("cannot listen on {}; cluster.addresses must be this host's, and not "
-                             "used by another program",
-                             fmt::join(addresses, " and "))};
-  }
+  if (const Status listening = server->listen(credentials, addresses); !listening.ok())
+    return listening.error();
   return {std::move(server)};
 }
 

@@ -12,6 +12,7 @@
 #include "runtime/roll_call.h"
 #include "runtime/sync.h"
 #include "runtime/thread_worker.h"
+#include "runtime/turns.h"
 
 namespace covol {
 namespace {
@@ -20,7 +21,8 @@ namespace asio = boost::asio;
 
 class AsioFdWatch final : public FdWatch {
  public:
-  AsioFdWatch(asio::io_context& context, int fd) : descriptor_(context, fd) {}
+  AsioFdWatch(asio::io_context& context, Turns& turns, int fd)
+      : descriptor_(context, fd), turns_(turns) {}
   ~AsioFdWatch() override {
     *alive_ = false;
     descriptor_.release();
@@ -38,13 +40,17 @@ class AsioFdWatch final : public FdWatch {
 
   // Asio arms the descriptor afresh for each wait, which is what makes it level-triggered.
   void wait(Descriptor::wait_type type, std::function<void()> ready) {
-    descriptor_.async_wait(type,
-                           [alive = alive_, call = std::move(ready)](boost::system::error_code) {
-                             if (*alive) call();
-                           });
+    descriptor_.async_wait(type, [alive = alive_, &turns = turns_,
+                                  call = std::move(ready)](boost::system::error_code) {
+      if (!*alive) return;
+      const TimePoint began = boot_clock_now();
+      call();
+      turns.note_work(began);
+    });
   }
 
   Descriptor descriptor_;
+  Turns& turns_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>(true);
 };
 
@@ -68,6 +74,7 @@ struct EventLoop::State {
   std::unordered_map<TimerId, asio::steady_timer> timers;
   std::uint64_t timers_started = 0;
   std::mt19937_64 generator = seeded_generator();
+  Turns turns{[this](Turns::Function function) { asio::post(context, std::move(function)); }};
 };
 
 EventLoop::EventLoop() : state_(std::make_unique<State>()) {}
@@ -77,9 +84,13 @@ void EventLoop::run() {
   const RollEntry entry(*this);
   state_->context.run();
   state_->context.restart();
+  state_->turns.set_halted(false);
 }
 
-void EventLoop::quit() { state_->context.stop(); }
+void EventLoop::quit() {
+  state_->turns.set_halted(true);
+  state_->context.stop();
+}
 
 void EventLoop::run_until_done(Task<> task) {
   Gate gate(*this);
@@ -88,7 +99,11 @@ void EventLoop::run_until_done(Task<> task) {
 }
 
 std::unique_ptr<FdWatch> EventLoop::watch(int fd) {
-  return std::make_unique<AsioFdWatch>(state_->context, fd);
+  return std::make_unique<AsioFdWatch>(state_->context, state_->turns, fd);
+}
+
+void EventLoop::set_poll_limit(Duration limit) {
+  post([this, limit] { state_->turns.set_poll_limit(limit); });
 }
 
 TimePoint EventLoop::now() const { return boot_clock_now(); }
@@ -98,11 +113,15 @@ WallTime EventLoop::wall_time() const { return std::chrono::system_clock::now();
 std::uint64_t EventLoop::random() { return state_->generator(); }
 
 void EventLoop::post(std::function<void()> function) {
-  asio::post(state_->context, std::move(function));
+  if (state_->context.get_executor().running_in_this_thread()) {
+    state_->turns.add(std::move(function));
+  } else {
+    state_->turns.mail(std::move(function));
+  }
 }
 
 void EventLoop::resume_soon(std::coroutine_handle<> coroutine) {
-  asio::post(state_->context, [coroutine] { coroutine.resume(); });
+  post([coroutine] { coroutine.resume(); });
 }
 
 TimerId EventLoop::start_timer(Duration delay, std::function<void()> function) {

@@ -33,6 +33,8 @@ class EventLoop final : public Loop {
   void run_until_done(Task<> task);
 
   std::unique_ptr<FdWatch> watch(int fd);
+  // From any thread. See Polling; at first it is zero.
+  void set_poll_limit(Duration limit);
 
   [[nodiscard]] TimePoint now() const override;
   [[nodiscard]] WallTime wall_time() const override;

@@ -39,7 +39,8 @@ void fuzz_from_coordinator(FuzzedDataProvider& input) {
 
 template <typename T>
 void fuzz_record(const T& example, FuzzedDataProvider& input) {
-  const std::optional<T> record = decode<T>(damaged(encode(example), input));
+  const Bytes frame = damaged(encode(example), input);
+  const std::optional<T> record = decode<T>(frame);
   if (record) check_round_trip(*record);
 }
 
@@ -50,7 +51,8 @@ void fuzz_forwarded_request(FuzzedDataProvider& input) {
 }
 
 void fuzz_forwarded_reply(FuzzedDataProvider& input) {
-  fuzz_record(fwd::Reply{.error = Error{}, .data = Bytes(4)}, input);
+  const Bytes data(4);
+  fuzz_record(fwd::Reply{.error = Error{}, .data = {{data}}}, input);
 }
 
 // TCP hands the bytes over in pieces, which may end anywhere.

@@ -30,7 +30,7 @@ NOT_FOR_WINDOWS = {"cli", "daemon", "frontend/fuse", "frontend/vhost", "lun/iscs
 # What a port would have to supply in the others.
 NEEDS_POSIX = {
     "cluster/workload_pattern.cpp", "daemon/config/config.cpp", "daemon/config/values.cpp",
-    "frontend/nbd/connection_table.cpp", "frontend/nbd/listeners.cpp", "frontend/nbd/stream.cpp",
+    "frontend/nbd/connection_table.cpp", "net/socket.cpp", "net/tcp.cpp",
     "platform/files.cpp", "platform/listening.cpp", "platform/load.cpp",
     "platform/memory.cpp", "platform/sockets.cpp",
     "recovery/extract.cpp", "recovery/image_file.cpp", "recovery/local_attributes.cpp",

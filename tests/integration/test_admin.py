@@ -126,7 +126,7 @@ def test_a_caller_without_this_clusters_certificate_is_refused(bed, new_bed, loc
 
     def outcome(method, tls):
         return call(bed.spare_nodes[0], bed.nodes[0].endpoints[0], method, tls=tls,
-                    metadata=[("covol-protocol", "2")])[0]
+                    metadata=[("covol-protocol", "4")])[0]
 
     assert outcome(GET_STATUS, ours) == "OK"
     assert outcome(GET_REPORT, ours) == "PERMISSION_DENIED"

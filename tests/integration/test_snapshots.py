@@ -236,7 +236,7 @@ def test_a_snapshot_that_waits_shows_progress_and_can_be_interrupted(bed, views)
     """It waits for a writer that is frozen."""
     writer, asker = non_owners(bed)
     file = writer.mount_root / VOLUME / within(views[0] / "disk")
-    write_durably(file, b"a")
+    write_durably(file, noise(MIB))
     command = [program("covol"), "--socket", asker.admin_socket, "snapshot", "create", VOLUME, "s",
                within(views[0])]
     asker.covol("cluster", "set", "dead_after", "60s")

@@ -89,6 +89,14 @@ TEST_CASE("a node sees its own change as soon as another node can") {
     it.require_agreement(outcome_of(client.create(kRootInode, "new", {kTypeDirectory})),
                          about_inode(kRootInode));
   }
+  SECTION("a clone") {
+    it.require_agreement(client.clone(it.file, kRootInode, "new", {}), about_name("new"));
+  }
+  SECTION("a snapshot") {
+    it.require_agreement(client.create_snapshot("new", {}, {}), [](Client& asked) {
+      return describe(asked.lookup(kSnapshotsInode, "new"));
+    });
+  }
   SECTION("a link") { it.require_agreement(link(), about_name("new")); }
   SECTION("the file that gains it") { it.require_agreement(link(), about_inode(it.file)); }
   SECTION("a name that is removed") {
@@ -109,6 +117,52 @@ TEST_CASE("a node sees its own change as soon as another node can") {
   SECTION("extended attributes") {
     it.require_agreement(client.change_xattr(it.file, {"user.a", Bytes(1)}),
                          [&](Client& asked) { return count_xattrs(asked.xattrs(it.file)); });
+  }
+}
+
+TEST_CASE("a node that has missed one name in a small directory misses others by itself") {
+  Changer it;
+  Client& other = it.cluster.client(member(it.cluster, 1));
+  const auto find = [&](const std::string& name) {
+    return it.cluster.run(it.client().lookup(kRootInode, name));
+  };
+  const auto misses_at_once = [&](const std::string& name) {
+    Pending asking(it.cluster, it.client().lookup(kRootInode, name));
+    return asking.has_ended() && asking.await().is(Errc::kNotFound);
+  };
+  REQUIRE_FALSE(misses_at_once("absent"));
+  REQUIRE(misses_at_once("new"));
+  CHECK(find(std::string(kMaxNameBytes + 1, 'x')).is(Errc::kNameTooLong));
+  CHECK(value_of(find(std::string(kSnapshotsName))).inode == kSnapshotsInode);
+
+  SECTION("while it fills the directory") {
+    for (int number = 0; number < 100; ++number) it.make(std::to_string(number));
+    CHECK(misses_at_once("new"));
+    CHECK(find("99").ok());
+  }
+  SECTION("until another node makes one") {
+    REQUIRE_OK(it.cluster.run(other.create(kRootInode, "new", {kTypeRegular})));
+    CHECK(find("new").ok());
+  }
+  SECTION("but not a clone that it makes") {
+    REQUIRE_OK(it.cluster.run(it.client().clone(it.file, kRootInode, "new", {})));
+    CHECK(find("new").ok());
+  }
+  SECTION("but not what it restores") {
+    REQUIRE_OK(it.cluster.run(it.client().create_snapshot("before", {}, {})));
+    REQUIRE_OK(it.cluster.run(other.unlink(kRootInode, "old")));
+    REQUIRE_FALSE(misses_at_once("absent"));
+    REQUIRE(misses_at_once("old"));
+    REQUIRE_OK(it.cluster.run(it.client().restore_snapshot("before", {}, {})));
+    CHECK(find("old").ok());
+  }
+  SECTION("but not in a large directory") {
+    for (int number = 0; number < 100; ++number) {
+      REQUIRE_OK(it.cluster.run(other.create(kRootInode, std::to_string(number), {kTypeRegular})));
+    }
+    REQUIRE_FALSE(misses_at_once("absent"));
+    CHECK_FALSE(misses_at_once("new"));
+    CHECK(find("99").ok());
   }
 }
 

@@ -82,6 +82,49 @@ TEST_CASE("a file that its writer has closed costs another node messages only on
   REQUIRE(chatter_of(cluster, look).messages == 0);
 }
 
+TEST_CASE("another node sees a small new file without asking its maker, and later writes too") {
+  SimCluster cluster(1);
+  cluster.boot();
+  const OpenFile file = create_file(cluster, member(cluster), "new");
+  file.write(0, kBlockBytes, 'a');
+  file.sync();
+  file.close();
+  cluster.loop().run_for(std::chrono::milliseconds(10));
+  const auto size_there = [&] {
+    Client& other = cluster.client(member(cluster, 1));
+    return value_of(cluster.run(other.lookup(kRootInode, "new"))).size_bytes;
+  };
+  const std::uint64_t frames = cluster.network().frames();
+  REQUIRE(size_there() == kBlockBytes);
+  CHECK(cluster.network().frames() - frames == 2);
+
+  open_file(cluster, member(cluster), "new").write(kBlockBytes, 1, 'b');
+  CHECK(size_there() == kBlockBytes + 1);
+}
+
+TEST_CASE("a maker's giving up its small file may cross a recall, or be lost") {
+  for (int step = 0; step < 24; ++step) {
+    CAPTURE(step);
+    SimCluster cluster(1);
+    cluster.boot();
+    const std::size_t maker = member(cluster);
+    const OpenFile made = create_file(cluster, maker, "new");
+    made.write(0, kBlockBytes, 'a');
+    made.sync();
+    Client& rival = cluster.client(member(cluster, 1));
+    Pending opening(cluster, rival.open(made.inode, {.writable = true}));
+    cluster.loop().run_for(step / 2 * std::chrono::microseconds(100));
+    made.close();
+    if (step % 2 == 1) cluster.network().break_streams(node_id(maker));
+    const OpenFile theirs{cluster, rival, made.inode, value_of(opening.await()).handle};
+    const OpenFile again = open_file(cluster, maker, "new");
+    theirs.write(0, 1, 'b');
+    again.write(1, 1, 'c');
+    CHECK(theirs.read(0, 3) == "bca");
+    CHECK(again.read(0, 3) == "bca");
+  }
+}
+
 TEST_CASE("each of 64 nodes sends no more than twice what each of 6 does", "[.long][scale]") {
   const ClusterCosts few = costs_with(6);
   const ClusterCosts many = costs_with(64);

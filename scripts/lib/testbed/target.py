@@ -20,6 +20,10 @@ TARGET_NAME = "iqn.2026-01.test.covol:array"
 INITIATOR_PREFIX = "iqn.2026-01.test.covol:"  # Then the node's name.
 CHAP_USER = "covol"
 TARGET_CHAP_USER = "array1"
+# tgtd allocates a buffer for each command. Otherwise, whether it gets fresh pages each time, and so
+# runs at half its speed, depends on what it has done before.
+MALLOC_TUNING = ("GLIBC_TUNABLES=glibc.malloc.mmap_threshold=0x2000000:"
+                 "glibc.malloc.trim_threshold=0x8000000")
 # tgt's defaults cut a large write into 8 KiB pieces, and ask for each of them.
 TUNING = {
     "MaxRecvDataSegmentLength": "262144",
@@ -119,7 +123,7 @@ class Tgt(Target):
 
     def start(self) -> None:
         portals = ",".join(f"portal={portal}" for portal in self.portals)
-        self._spawn([*self._environment, "tgtd", "--foreground", "--iscsi", portals])
+        self._spawn([*self._environment, MALLOC_TUNING, "tgtd", "--foreground", "--iscsi", portals])
         wait_until("tgtd to answer", self._answers)
         self._admin("target", "new", "--tid=1", f"--targetname={TARGET_NAME}")
         for name, value in (TUNING | PINGS if self._options.pings else TUNING).items():

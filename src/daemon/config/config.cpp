@@ -24,6 +24,8 @@ constexpr std::uint16_t kIscsiPort = 3260;
 constexpr std::uint16_t kNbdPort = 10809;
 constexpr std::uint16_t kMetricsPort = 7441;
 constexpr std::size_t kMaxSocketPathBytes = sizeof(sockaddr_un::sun_path) - 1;
+constexpr Duration kMaxMountWait = std::chrono::hours(24);
+constexpr Duration kMaxPollLimit = std::chrono::milliseconds(2);
 constexpr const char* kNbdSocketName = "nbd.sock";
 constexpr const char* kOpenIscsiNameFile = "/etc/iscsi/initiatorname.iscsi";
 constexpr std::string_view kInitiatorPrefix = "iqn.2026-01.local.covol:";
@@ -34,6 +36,7 @@ constexpr auto kSchema = std::to_array<Key>({
     {"node", "state_dir"},
     {"node", "mount_root"},
     {"node", "log_level"},
+    {"node", "poll_limit", Type::kTextOrNumber},
     {"", "cluster", Type::kTable},
     {"cluster", "addresses", Type::kRanking},
     {"", "admin", Type::kTable},
@@ -102,6 +105,9 @@ class Loader {
     }
     if (const Value* level = source.find("log_level")) {
       store(node.log_level, *level, parse_log_level(level->text));
+    }
+    if (const Value* limit = source.find("poll_limit")) {
+      store(node.poll_limit, *limit, parse_duration_up_to(limit->text, kMaxPollLimit));
     }
     load_path(node.state_dir, source.find("state_dir"));
     const Value* mount_root = source.find("mount_root");
@@ -185,7 +191,7 @@ class Loader {
   void load_service(const Table& source) {
     Config::Service& service = config_.service;
     if (const Value* wait = source.find("mount_wait")) {
-      store(service.mount_wait, *wait, parse_mount_wait(wait->text));
+      store(service.mount_wait, *wait, parse_duration_up_to(wait->text, kMaxMountWait));
     }
     load_switch(service.seal_mount_root, source.find("seal_mount_root"));
     load_switch(service.lock_memory, source.find("lock_memory"));

@@ -24,7 +24,6 @@ constexpr std::size_t kMaxHostNameBytes = 253;
 constexpr std::size_t kMaxIscsiNameBytes = 223;  // RFC 7143, section 4.2.7.1.
 constexpr std::size_t kMaxChapBytes = 255;       // What libiscsi keeps of a user or a secret.
 constexpr std::uint64_t kMaxTransferBytes = kGiB;
-constexpr Duration kMaxMountWait = std::chrono::hours(24);
 
 Error invalid(std::string message) { return {Errc::kInvalidArgument, std::move(message)}; }
 
@@ -138,10 +137,10 @@ Result<std::uint32_t> parse_transfer_size(std::string_view text) {
   return static_cast<std::uint32_t>(*bytes);
 }
 
-Result<Duration> parse_mount_wait(std::string_view text) {
+Result<Duration> parse_duration_up_to(std::string_view text, Duration longest) {
   Result<Duration> wait = parse_duration(text);
-  if (wait.ok() && *wait > kMaxMountWait) {
-    return bad(text, "is too long: give at most " + format_duration(kMaxMountWait));
+  if (wait.ok() && *wait > longest) {
+    return bad(text, "is too long: give at most " + format_duration(longest));
   }
   return wait;
 }

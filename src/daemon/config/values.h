@@ -20,7 +20,7 @@ Result<std::string> parse_address(std::string_view text, std::uint16_t default_p
 Result<std::string> parse_initiator_name(std::string_view text);
 Result<std::string> parse_chap_user(std::string_view text);
 Result<std::uint32_t> parse_transfer_size(std::string_view text);
-Result<Duration> parse_mount_wait(std::string_view text);
+Result<Duration> parse_duration_up_to(std::string_view text, Duration longest);
 // By name, or by number.
 Result<std::uint32_t> find_group(const std::string& name);
 

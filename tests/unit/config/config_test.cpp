@@ -241,6 +241,7 @@ TEST_CASE_METHOD(Folder, "a fault is reported with its line and its remedy") {
       {"[admin]\nsocket = '/" + std::string(107, 's') + "'", "108 bytes: choose one of at most"},
       {"[admin]\ngroup = 'no-such-group'", "add it with groupadd"},
       {"[service]\nlock_memory = 'false'", ":6: lock_memory must be true or false, without quotes"},
+      {"[node]\npoll_limit = '1s'", "give at most 2ms"},
       {"[service]\nmount_wait = '2d'", R"(:6: mount_wait: "2d" is too long)"},
       {"[iscsi]\ninitiator_name = 'node1'", "is not an iSCSI name"},
       {"[iscsi]\nmax_transfer_size = '1X'", R"(:6: max_transfer_size: "1X" is not a size)"},

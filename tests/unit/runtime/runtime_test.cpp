@@ -44,6 +44,21 @@ Task<Status> fail_after_wait(Loop& loop, std::string& trace, char mark) {
 
 }  // namespace
 
+TEST_CASE("what is queued when a loop quits waits, in order, for its next run") {
+  EventLoop loop;
+  std::string order;
+  loop.post([&] {
+    loop.post([&] { order += 'b'; });
+    loop.post([&] { loop.quit(); });
+    loop.quit();
+  });
+  loop.post([&] { order += 'a'; });
+  loop.run();
+  CHECK(order.empty());
+  loop.run();
+  CHECK(order == "ab");
+}
+
 TEST_CASE("a long run of tasks that never wait uses no stack") {
   on_both_loops(
       [](Loop&, std::string& trace) -> Task<> {
