@@ -9,6 +9,7 @@ namespace covol {
 namespace {
 
 constexpr Duration kAttachLimit = std::chrono::seconds(2);
+constexpr std::size_t kRunBytes = 256 * kKiB;
 
 Error ended() { return {Errc::kConflict, "the connection to the coordinator has ended"}; }
 
@@ -75,15 +76,20 @@ Task<> Conduit::take_replies(Channel& channel) {
   close();
 }
 
-Conduit::Stream& Conduit::least_loaded() {
+// Small requests take a stream in runs, so that they travel together.
+Conduit::Stream& Conduit::stream_for(std::size_t bytes) {
   if (closed_) return streams_.front();
-  Stream* best = nullptr;
-  ++next_stream_;
-  for (std::size_t step = 0; step < kDataLanes; ++step) {
-    Stream& stream = streams_[1 + (next_stream_ + step) % kDataLanes];
-    if (best == nullptr || stream.load < best->load) best = &stream;
+  if (run_ == nullptr || run_bytes_ >= kRunBytes) {
+    run_ = nullptr;
+    run_bytes_ = 0;
+    ++next_stream_;
+    for (std::size_t step = 0; step < kDataLanes; ++step) {
+      Stream& stream = streams_[1 + (next_stream_ + step) % kDataLanes];
+      if (run_ == nullptr || stream.load < run_->load) run_ = &stream;
+    }
   }
-  return *best;
+  run_bytes_ += bytes;
+  return *run_;
 }
 
 Future<Result<Bytes>> Conduit::send(Stream& stream, fwd::Operation operation, Scatter into) {
@@ -111,7 +117,7 @@ Task<Status> Conduit::read_piece(DiskOffset offset, Scatter data, bool urgent) {
   if (!urgent) co_await slot;
   const fwd::Read request{offset, static_cast<std::uint32_t>(data.size()), urgent};
   const Future<Result<Bytes>> answer =
-      send(urgent ? streams_.front() : least_loaded(), request, data);
+      send(urgent ? streams_.front() : stream_for(data.size()), request, data);
   const Result<Bytes> reply = co_await answer.get();
   co_return status_of(reply);
 }
@@ -131,8 +137,9 @@ Task<Status> Conduit::write_piece(Incarnation incarnation, DiskOffset offset,
   co_await slot;
   if (!guard.is_open()) co_return Error{Errc::kConflict, "the lease has lapsed"};
   fwd::Write request{incarnation, offset};
+  Stream& stream = stream_for(total_bytes(parts));
   request.data.pieces = std::move(parts);
-  Task<Status> writing = ask(least_loaded(), std::move(request));
+  Task<Status> writing = ask(stream, std::move(request));
   co_return co_await writing;
 }
 
@@ -152,7 +159,7 @@ Task<Status> Conduit::write(Incarnation incarnation, DiskOffset offset,
 Task<Status> Conduit::flush() {
   Window::Slot slot(window_, 0);
   co_await slot;
-  Task<Status> flushing = ask(least_loaded(), fwd::Flush{});
+  Task<Status> flushing = ask(stream_for(0), fwd::Flush{});
   co_return co_await flushing;
 }
 

@@ -59,7 +59,7 @@ class Conduit final : public DiskReader {
 
   void add_stream(Peers& peers, NodeId coordinator, Lane lane);
   Task<> take_replies(Channel& channel);
-  Stream& least_loaded();
+  Stream& stream_for(std::size_t bytes);
   Future<Result<Bytes>> send(Stream& stream, fwd::Operation operation, Scatter into = {});
   Task<Status> ask(Stream& stream, fwd::Operation operation);
   Task<Status> read_piece(DiskOffset offset, Scatter data, bool urgent);
@@ -70,6 +70,8 @@ class Conduit final : public DiskReader {
   Window window_;
   std::deque<Stream> streams_;  // The heartbeats' first.
   std::size_t next_stream_ = 0;
+  Stream* run_ = nullptr;
+  std::size_t run_bytes_ = 0;
   fwd::Attached attached_;
   bool closed_ = false;
   std::uint64_t last_request_ = 0;

@@ -103,8 +103,10 @@ std::unique_ptr<FdWatch> EventLoop::watch(int fd) {
 }
 
 void EventLoop::set_poll_limit(Duration limit) {
-  post([this, limit] { state_->turns.set_poll_limit(limit); });
+  post([this, limit] { state_->turns.polling().set_limit(limit); });
 }
+
+void EventLoop::note_deep_queue() { state_->turns.polling().note_deep_queue(); }
 
 TimePoint EventLoop::now() const { return boot_clock_now(); }
 

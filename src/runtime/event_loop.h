@@ -35,6 +35,8 @@ class EventLoop final : public Loop {
   std::unique_ptr<FdWatch> watch(int fd);
   // From any thread. See Polling; at first it is zero.
   void set_poll_limit(Duration limit);
+  // Many commands are under way. See Polling.
+  void note_deep_queue();
 
   [[nodiscard]] TimePoint now() const override;
   [[nodiscard]] WallTime wall_time() const override;

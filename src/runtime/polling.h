@@ -16,6 +16,8 @@ class Polling {
   // Between two looks the thread offers its core to others. If they keep it, polling gains nothing,
   // and loses the precedence of a thread that wakes.
   void note_yield(TimePoint began, TimePoint ended);
+  // A deep queue hides the time of waking, and its server may need the core.
+  void note_deep_queue() { credit_ = 0; }
   [[nodiscard]] bool is_due(TimePoint now) const;
 
  private:

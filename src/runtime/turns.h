@@ -26,7 +26,7 @@ class Turns {
   void note_work(TimePoint began);
   // From any thread. While it is set, what is queued stays so.
   void set_halted(bool halted) { halted_ = halted; }
-  void set_poll_limit(Duration limit) { polling_.set_limit(limit); }
+  Polling& polling() { return polling_; }
 
  private:
   [[nodiscard]] bool has_work() const { return !running_.empty() || !queued_.empty() || has_mail_; }

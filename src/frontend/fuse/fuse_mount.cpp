@@ -193,7 +193,8 @@ class Mount final : public FuseMount {
   // After `umount -l` the connection lasts while anybody uses it, and the kernel tells us nothing.
   Task<> look_in_the_tree() {
     bool gone = false;
-    std::function<void()> job = [&] { gone = fuse::is_gone(path_); };
+    const fuse::MountPoint point = connection_->point();
+    std::function<void()> job = [&] { gone = fuse::is_gone(point); };
     co_await off_the_loop(loop_, std::move(job));
     if (!detached_.is_set() && connection_->is_attached()) set_absence(gone ? kInUse : "");
   }

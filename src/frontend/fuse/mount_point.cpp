@@ -155,10 +155,12 @@ void detach(const MountPoint& mount) {
   remove_mount_folder(mount.path);
 }
 
-bool is_gone(const std::string& path) {
+bool is_gone(const MountPoint& mount) {
+  // The table grows with the number of volumes.
+  if (device_at(mount.path) == mount.device) return false;
   const std::map<std::string, std::string> types = mount_table();
   if (types.empty()) return false;  // It could not be read.
-  const auto found = types.find(path);
+  const auto found = types.find(mount.path);
   return found == types.end() || found->second != kType;
 }
 

@@ -22,7 +22,7 @@ Result<MountPoint> attach(const std::string& path, const std::string& volume_nam
 // Lazily. It also removes the empty folder, so that nobody writes to the local disk by mistake.
 void detach(const MountPoint& mount);
 // Whether the mount table shows no volume on top at this canonical path. It touches no mount.
-bool is_gone(const std::string& path);
+bool is_gone(const MountPoint& mount);
 // Removes the dead mounts in that folder and, if it is sealed itself, the empty sealed folders, but
 // for those with these names.
 void clear_leftovers(const std::string& root, const std::vector<std::string>& kept);

@@ -23,6 +23,7 @@ constexpr int kKeepaliveIdleSeconds = 1;
 constexpr int kKeepaliveIntervalSeconds = 1;
 constexpr int kKeepaliveProbes = 120;
 [[maybe_unused]] constexpr std::uint32_t kUnacknowledgedLimitMs = 1200;
+constexpr std::size_t kDeepQueue = 3;
 constexpr Duration kNudgeAfter = std::chrono::milliseconds(10);
 
 // libiscsi's own failures have numbers that no SCSI status has.
@@ -280,6 +281,7 @@ void Session::pump_soon() {
 }
 
 void Session::pump(bool readable) {
+  if (commands_.size() >= kDeepQueue) loop_.note_deep_queue();
   if (readable) read_replies();
   write_queued();
   send_resets();

@@ -30,6 +30,8 @@ TEST_CASE_METHOD(Poller, "a loop polls while work comes quickly, and no longer t
   REQUIRE(polls_after({100us, 30us}));
   CHECK(polling.is_due(now + 199us));
   CHECK_FALSE(polling.is_due(now + 200us));
+  polling.note_deep_queue();
+  CHECK_FALSE(polling.is_due(now));
   polling.set_limit({});
   CHECK_FALSE(polls_after({100us}));
 }
