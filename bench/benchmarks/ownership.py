@@ -17,7 +17,7 @@ TAIL = "Metadata latency, p99"
 MEMORY = "Idle daemon: memory"
 CPU = "Idle daemon: CPU"
 LOAD_REST_SECONDS = 0.05
-SETTLING_SECONDS = 0.3
+SETTLING_SECONDS = 0.6  # A node that is deposed twice in a second backs off.
 
 
 def move_pauses(bed: Testbed, settings: Settings) -> Iterator[Row]:

@@ -9,6 +9,9 @@ constexpr int kMostCredit = 8;
 constexpr int kCostOfMiss = 2;
 // Work that follows sooner was already waiting, and says nothing about the next wait.
 constexpr Duration kShortestWait = std::chrono::microseconds(5);
+// Heartbeats alone never make this many waits without a long one.
+constexpr int kWaitsOfBusyLoop = 64;
+constexpr Duration kLongWait = std::chrono::milliseconds(5);
 // So yields that go wrong take about this small a share of the time.
 constexpr int kRestPerYield = 20;
 constexpr Duration kLongestRest = std::chrono::seconds(1);
@@ -19,6 +22,7 @@ void Polling::note_work(TimePoint began, TimePoint ended) {
   const Duration waited = began - idle_since_;
   idle_since_ = ended;
   if (waited < kShortestWait) return;
+  waits_ = waited >= kLongWait ? 0 : std::min(waits_ + 1, kWaitsOfBusyLoop);
   credit_ = std::clamp(credit_ + (waited <= limit_ ? 1 : -kCostOfMiss), 0, kMostCredit);
 }
 
@@ -28,7 +32,8 @@ void Polling::note_yield(TimePoint began, TimePoint ended) {
 }
 
 bool Polling::is_due(TimePoint now) const {
-  return credit_ > kCostOfMiss && now - idle_since_ < limit_ && now >= resting_until_;
+  return waits_ == kWaitsOfBusyLoop && credit_ > kCostOfMiss && now - idle_since_ < limit_ &&
+         now >= resting_until_;
 }
 
 }  // namespace covol

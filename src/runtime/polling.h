@@ -23,6 +23,7 @@ class Polling {
  private:
   Duration limit_{};
   int credit_ = 0;
+  int waits_ = 0;  // Since the last long one.
   TimePoint idle_since_;
   TimePoint resting_until_;
 };

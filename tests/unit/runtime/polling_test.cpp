@@ -12,7 +12,7 @@ struct Poller {
 
   // Whether it polls after many rounds of these waits.
   bool polls_after(const std::vector<Duration>& waits) {
-    for (int round = 0; round < 20; ++round) {
+    for (int round = 0; round < 100; ++round) {
       for (const Duration wait : waits) {
         now += wait;
         polling.note_work(now, now + 10us);
@@ -39,6 +39,12 @@ TEST_CASE_METHOD(Poller, "a loop polls while work comes quickly, and no longer t
 TEST_CASE_METHOD(Poller, "a loop does not poll for a slow array, however quick its client is") {
   REQUIRE(polls_after({100us}));
   CHECK_FALSE(polls_after({500us, 30us, 1us, 1us, 1us}));
+}
+
+TEST_CASE_METHOD(Poller, "a loop does not poll for its heartbeats") {
+  std::vector<Duration> beats(25, 100us);
+  beats.front() = 250ms;
+  CHECK_FALSE(polls_after(beats));
 }
 
 TEST_CASE_METHOD(Poller, "a loop leaves off polling for a while when others want its core") {
