@@ -71,8 +71,9 @@ class Daemon {
         socket_(std::move(socket)),
         metrics_(std::move(metrics)) {
     network_->administer(cluster_);
-    for (LoopThread& thread : volume_threads_)
+    for (LoopThread& thread : volume_threads_) {
       thread.loop().set_poll_limit(config.node.poll_limit);
+    }
   }
 
   Cluster& cluster() { return cluster_; }
