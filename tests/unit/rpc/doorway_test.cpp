@@ -23,12 +23,12 @@ struct Doorstep {
     rpc::Dialler dialler;
     dialler.use(value_of(net::make_tls_context(credentials, net::Admits::kNodes)));
     const auto stream = std::make_shared<rpc::Stream>();
-    dialler.open(stream, callee.entry.profile.addresses[0], expected, greeting);
+    dialler.open(stream, address, expected, greeting);
     return run_on(thread, echoes_on(thread.loop(), stream, std::move(frame)));
   }
 
   UniqueFd connect() {
-    const auto endpoints = value_of(net::resolve(callee.entry.profile.addresses[0], false));
+    const auto endpoints = value_of(net::resolve(address, false));
     UniqueFd socket = net::start_connecting(endpoints.front());
     REQUIRE(turns(socket, POLLOUT, kPatience));
     return socket;
@@ -45,6 +45,7 @@ struct Doorstep {
   Uuid identity = random_uuid();
   Credentials node = value_of(issue_node_credentials(authority, identity));
   EchoNode callee{authority, 1};
+  std::string address = callee.entry.profile.addresses[0];
   Uuid expected = callee.entry.identity;
   rpc::Greeting greeting{kProtocolVersion, kVolume, Lane::kRequests, 1};
   LoopThread thread;
@@ -67,6 +68,13 @@ TEST_CASE_METHOD(Doorstep, "a stream is only for a node of the cluster that gree
   SECTION("the caller trusts another authority") { trusted = foreign; }
   CHECK_FALSE(gets_echo(node));
   CHECK(callee.requests == 1);
+}
+
+TEST_CASE_METHOD(Doorstep, "a stream reaches a node that is known by a host name") {
+  const std::string vacant = unused_address();
+  address = "localhost" + vacant.substr(vacant.rfind(':'));
+  const EchoNode named(authority, {NodeId{2}, expected, {"named", {address}, ""}});
+  CHECK(gets_echo(node));
 }
 
 TEST_CASE_METHOD(Doorstep, "a frame that is too long ends its stream") {

@@ -174,15 +174,6 @@ TEST_CASE_METHOD(Pair, "a node is reached at its second address when the first i
   }
 }
 
-TEST_CASE_METHOD(Pair, "a channel reaches a node that is known by a host name") {
-  NodeEntry entry = callee->entry;
-  const std::string address = entry.profile.addresses[0];
-  entry.profile.addresses = {"localhost" + address.substr(address.rfind(':'))};
-  callee.emplace(authority, entry);
-  caller.network->set_nodes({entry});
-  CHECK(works(*dial()));
-}
-
 TEST_CASE_METHOD(Pair, "a node's refusal reaches the caller with its code and message") {
   const auto report =
       run_on(caller.thread, caller.network->report(NodeId{1}, ReportScope::kStates, kPatience / 2));
