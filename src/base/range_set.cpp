@@ -1,34 +1,81 @@
 #include "base/range_set.h"
 
 namespace covol {
+namespace {
 
-RangeSet::Ends::const_iterator RangeSet::first_ending_after(std::uint64_t block) const {
-  const auto next = ends_.upper_bound(block);
-  if (next != ends_.begin() && std::prev(next)->second > block) return std::prev(next);
-  return next;
+constexpr std::size_t kMaxMembersPerPage = 63;
+
+}  // namespace
+
+RangeSet::Position RangeSet::first_ending_after(std::uint64_t block) const {
+  const auto ends_before = [block](const auto& it) { return it.end <= block; };
+  const auto page = std::ranges::partition_point(pages_, ends_before);
+  if (page == pages_.end()) return {pages_.size(), 0};
+  const auto member = std::ranges::partition_point(page->members, ends_before);
+  return {static_cast<std::size_t>(page - pages_.begin()),
+          static_cast<std::size_t>(member - page->members.begin())};
+}
+
+RangeSet::Position RangeSet::after(Position at) const {
+  if (at.index + 1 < pages_[at.page].members.size()) return {at.page, at.index + 1};
+  return {at.page + 1, 0};
+}
+
+void RangeSet::insert(Position at, Range member) {
+  total_ += member.size();
+  if (pages_.empty()) pages_.emplace_back();
+  if (!holds(at)) at = {pages_.size() - 1, pages_.back().members.size()};
+  Page& page = pages_[at.page];
+  page.members.insert(page.members.begin() + at.index, member);
+  page.end = page.members.back().end;
+  if (page.members.size() <= kMaxMembersPerPage) return;
+  const auto middle = page.members.begin() + std::ssize(page.members) / 2;
+  Page upper{page.end, {middle, page.members.end()}};
+  page.members.erase(middle, page.members.end());
+  page.end = page.members.back().end;
+  pages_.insert(pages_.begin() + at.page + 1, std::move(upper));
+}
+
+RangeSet::Position RangeSet::erase(Position at) {
+  total_ -= member_at(at).size();
+  Page& page = pages_[at.page];
+  page.members.erase(page.members.begin() + at.index);
+  if (page.members.empty()) {
+    pages_.erase(pages_.begin() + at.page);
+    return {at.page, 0};
+  }
+  page.end = page.members.back().end;
+  return at.index < page.members.size() ? at : Position{at.page + 1, 0};
+}
+
+RangeSet::Position RangeSet::replace(Position at, Range member) {
+  total_ = total_ - member_at(at).size() + member.size();
+  Page& page = pages_[at.page];
+  page.members[at.index] = member;
+  page.end = page.members.back().end;
+  return after(at);
 }
 
 void RangeSet::add(Range range) {
   if (range.empty()) return;
-  auto it = range.begin == 0 ? ends_.cbegin() : first_ending_after(range.begin - 1);
-  while (it != ends_.end() && it->first <= range.end) {
-    range = {std::min(range.begin, it->first), std::max(range.end, it->second)};
-    total_ -= it->second - it->first;
-    it = ends_.erase(it);
+  const Position first = first_ending_after(std::max<std::uint64_t>(range.begin, 1) - 1);
+  if (!holds(first) || member_at(first).begin > range.end) return insert(first, range);
+  range = {std::min(range.begin, member_at(first).begin),
+           std::max(range.end, member_at(first).end)};
+  for (Position at = after(first); holds(at) && member_at(at).begin <= range.end; at = erase(at)) {
+    range.end = std::max(range.end, member_at(at).end);
   }
-  ends_.emplace_hint(it, range.begin, range.end);
-  total_ += range.size();
+  replace(first, range);
 }
 
 void RangeSet::remove(Range range) {
   if (range.empty()) return;
-  auto it = first_ending_after(range.begin);
-  while (it != ends_.end() && it->first < range.end) {
-    const Range member{it->first, it->second};
-    it = ends_.erase(it);
-    total_ -= member.clipped_to(range).size();
-    if (member.begin < range.begin) ends_.emplace_hint(it, member.begin, range.begin);
-    if (member.end > range.end) ends_.emplace_hint(it, range.end, member.end);
+  Position at = first_ending_after(range.begin);
+  while (holds(at) && member_at(at).begin < range.end) {
+    const Range head{member_at(at).begin, range.begin};
+    const Range tail{range.end, member_at(at).end};
+    if (!head.empty() && !tail.empty()) return insert(replace(at, head), tail);
+    at = head.empty() && tail.empty() ? erase(at) : replace(at, head.empty() ? tail : head);
   }
 }
 
@@ -44,24 +91,27 @@ bool RangeSet::overlaps(Range range) const {
 }
 
 std::optional<Range> RangeSet::at_or_after(std::uint64_t block) const {
-  const auto it = first_ending_after(block);
-  if (it == ends_.end()) return std::nullopt;
-  return Range{it->first, it->second};
+  const Position at = first_ending_after(block);
+  if (!holds(at)) return std::nullopt;
+  return member_at(at);
 }
 
 Range RangeSet::gap_around(std::uint64_t block) const {
-  const auto next = first_ending_after(block);
-  if (next != ends_.end() && next->first <= block) return {block, block};
-  return {next == ends_.begin() ? 0 : std::prev(next)->second,
-          next == ends_.end() ? Range::kNoEnd : next->first};
+  const Position next = first_ending_after(block);
+  Range gap = Range::all();
+  if (holds(next)) gap.end = member_at(next).begin;
+  if (holds(next) && gap.end <= block) return {block, block};
+  if (next.page > 0) gap.begin = pages_[next.page - 1].end;
+  if (next.index > 0) gap.begin = member_at({next.page, next.index - 1}).end;
+  return gap;
 }
 
 std::vector<Range> RangeSet::ranges(Range window) const {
   std::vector<Range> found;
   if (window.empty()) return found;
-  for (auto it = first_ending_after(window.begin); it != ends_.end() && it->first < window.end;
-       ++it) {
-    found.push_back(window.clipped_to({it->first, it->second}));
+  for (Position at = first_ending_after(window.begin);
+       holds(at) && member_at(at).begin < window.end; at = after(at)) {
+    found.push_back(window.clipped_to(member_at(at)));
   }
   return found;
 }

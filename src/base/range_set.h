@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
-#include <map>
 #include <optional>
 #include <tuple>
 #include <vector>
@@ -39,7 +38,7 @@ class RangeSet {
   void remove(Range range);
   void clear() { *this = {}; }
 
-  [[nodiscard]] bool empty() const { return ends_.empty(); }
+  [[nodiscard]] bool empty() const { return pages_.empty(); }
   // How many blocks the set holds.
   [[nodiscard]] std::uint64_t total() const { return total_; }
   [[nodiscard]] bool covers(Range range) const;
@@ -53,10 +52,27 @@ class RangeSet {
   [[nodiscard]] std::vector<Range> gaps(Range window) const;
 
  private:
-  using Ends = std::map<std::uint64_t, std::uint64_t>;
-  [[nodiscard]] Ends::const_iterator first_ending_after(std::uint64_t block) const;
+  struct Page {
+    std::uint64_t end = 0;  // Of its last member.
+    std::vector<Range> members;
+  };
+  struct Position {
+    std::size_t page = 0;
+    std::size_t index = 0;
+  };
 
-  Ends ends_;  // By beginning.
+  // If there is none, its page is past the last.
+  [[nodiscard]] Position first_ending_after(std::uint64_t block) const;
+  void insert(Position at, Range member);
+  // Both return where the next member then is.
+  Position erase(Position at);
+  Position replace(Position at, Range member);
+  [[nodiscard]] bool holds(Position at) const { return at.page < pages_.size(); }
+  [[nodiscard]] Range member_at(Position at) const { return pages_[at.page].members[at.index]; }
+  [[nodiscard]] Position after(Position at) const;
+
+  // In order, and none is empty. A tree's nodes would cost a cache miss each.
+  std::vector<Page> pages_;
   std::uint64_t total_ = 0;
 };
 

@@ -9,7 +9,7 @@ constexpr int kMostCredit = 8;
 constexpr int kCostOfMiss = 2;
 // Work that follows sooner was already waiting, and says nothing about the next wait.
 constexpr Duration kShortestWait = std::chrono::microseconds(5);
-// Heartbeats alone never make this many waits without a long one.
+// A few volumes' heartbeats do not make this many waits without a long one.
 constexpr int kWaitsOfBusyLoop = 64;
 constexpr Duration kLongWait = std::chrono::milliseconds(5);
 // So yields that go wrong take about this small a share of the time.

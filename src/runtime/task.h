@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "base/invariant.h"
+#include "runtime/frames.h"
 
 namespace covol {
 namespace detail {
@@ -25,6 +26,9 @@ struct PromiseBase {
       return caller;
     }
   };
+
+  static void* operator new(std::size_t bytes) { return allocate_frame(bytes); }
+  static void operator delete(void* frame, std::size_t bytes) { free_frame(frame, bytes); }
 
   std::suspend_always initial_suspend() noexcept { return {}; }
   ResumeCaller final_suspend() noexcept { return {{}, caller}; }

@@ -48,11 +48,12 @@ TEST_CASE("a record that is cut short or claims too much does not decode") {
 }
 
 TEST_CASE("a range set agrees with a bitmap") {
-  static constexpr std::uint64_t kSize = 64;
+  static constexpr std::uint64_t kSize = 2048;  // Enough for several pages.
   std::mt19937_64 random(1);
   const auto any_range = [&] {
     const std::uint64_t begin = random() % kSize;
-    return Range{begin, std::min(kSize, begin + random() % 12)};
+    const std::uint64_t most = random() % 300 == 0 ? kSize : 6;
+    return Range{begin, std::min(kSize, begin + random() % most)};
   };
   const auto bits_of = [](const std::vector<Range>& ranges) {
     std::bitset<kSize> bits;
@@ -63,7 +64,7 @@ TEST_CASE("a range set agrees with a bitmap") {
   };
   RangeSet set;
   std::bitset<kSize> model;
-  for (int step = 0; step < 3000; ++step) {
+  for (int step = 0; step < 20000; ++step) {
     const Range changed = any_range();
     if (random() % 2 == 0) {
       set.add(changed);
