@@ -21,7 +21,7 @@ concept Record = requires(T& value) { T::fields(value); };
 
 // Encoded like Bytes, from pieces that lie elsewhere. Decoded, it is one piece of the input.
 struct BorrowedBytes {
-  std::vector<ByteView> pieces;
+  std::vector<ByteView> pieces = {ByteView()};  // Decoding gives one.
 };
 
 class Encoder {

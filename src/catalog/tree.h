@@ -28,11 +28,11 @@ Result<InodeId> resolve(Transaction& txn, InodeId start, std::span<const std::st
 bool is_thrown_away(Transaction& txn, const Attributes& file);
 // Whether something could be created under this name.
 Status check_vacant(Transaction& txn, InodeId directory, const std::string& name);
+// Shows all the directory's names, unless it has more than `limit`.
+void show_all_names(Transaction& txn, InodeId directory, std::size_t limit);
 
 // The rest is for moving whole trees. It checks nothing, and counts no links of regular files.
 //
-// Shows all the directory's names, unless it has more than `limit`.
-void show_all_names(Transaction& txn, InodeId directory, std::size_t limit);
 // Up to `limit` entries after `cookie`, without "." and "..".
 std::vector<DirectoryEntry> children(Transaction& txn, InodeId directory, std::uint64_t cookie,
                                      std::size_t limit);

@@ -6,14 +6,9 @@
 
 #include "base/types.h"
 #include "platform/listening.h"
+#include "platform/sockets.h"
 
 namespace covol::net {
-
-// A sockaddr.
-using Endpoint = Bytes;
-
-// Blocks if it has to look a name up. Without `may_block`, a name is an error.
-Result<std::vector<Endpoint>> resolve(const std::string& address, bool may_block);
 
 // One for each address of the host that this machine has.
 Result<std::vector<UniqueFd>> listen_on_address(const std::string& address);

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <memory>
 
@@ -13,29 +14,38 @@
 
 namespace covol {
 
-Status check_can_listen(const std::string& address) {
+Result<std::vector<Endpoint>> resolve_address(const std::string& address, bool may_block) {
   const std::size_t colon = address.rfind(':');
+  if (colon == std::string::npos) return Error{Errc::kInvalidArgument, "it has no port"};
   std::string host = address.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-  const std::string port = address.substr(colon + 1);
-
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
-  hints.ai_flags = AI_NUMERICSERV;
+  hints.ai_flags = AI_NUMERICSERV | (may_block ? 0 : AI_NUMERICHOST);
   addrinfo* found = nullptr;
-  if (const int code = ::getaddrinfo(host.c_str(), port.c_str(), &hints, &found); code != 0) {
-    return Error{Errc::kNotFound,
-                 fmt::format("cannot listen on {}: {}", address, ::gai_strerror(code))};
-  }
+  const int code = ::getaddrinfo(host.c_str(), address.c_str() + colon + 1, &hints, &found);
+  if (code != 0) return Error{Errc::kNotFound, ::gai_strerror(code)};
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, ::freeaddrinfo);
 
-  Status outcome;
+  std::vector<Endpoint> endpoints;
   for (const addrinfo* choice = found; choice != nullptr; choice = choice->ai_next) {
-    const UniqueFd socket(::socket(choice->ai_family, SOCK_STREAM, 0));
+    const auto* first = reinterpret_cast<const std::byte*>(choice->ai_addr);
+    const Bytes bytes(first, first + choice->ai_addrlen);
+    if (std::ranges::count(endpoints, bytes, &Endpoint::bytes) == 0) endpoints.push_back({bytes});
+  }
+  return endpoints;
+}
+
+Status check_can_listen(const std::string& address) {
+  const Result<std::vector<Endpoint>> endpoints = resolve_address(address, true);
+  if (!endpoints.ok()) return endpoints.error().within(fmt::format("cannot listen on {}", address));
+  Status outcome;
+  for (const Endpoint& endpoint : *endpoints) {
+    const UniqueFd socket(::socket(endpoint.name()->sa_family, SOCK_STREAM, 0));
     const int on = 1;
     if (socket.valid() &&
         ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
-        ::bind(socket.get(), choice->ai_addr, choice->ai_addrlen) == 0) {
+        ::bind(socket.get(), endpoint.name(), endpoint.length()) == 0) {
       return {};
     }
     const bool missing = errno == EADDRNOTAVAIL || errno == EAFNOSUPPORT || errno == ENODEV;

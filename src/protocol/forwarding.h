@@ -50,7 +50,7 @@ struct Read {
 struct Write {
   Incarnation incarnation{};
   DiskOffset offset{};
-  BorrowedBytes data{{ByteView()}};
+  BorrowedBytes data;
   static auto fields(auto& self) { return std::tie(self.incarnation, self.offset, self.data); }
 };
 
@@ -71,7 +71,7 @@ struct Reply {
   std::uint64_t id = 0;
   std::uint64_t cache_losses = 0;  // The coordinator's count, as the reply leaves.
   std::optional<Error> error;
-  BorrowedBytes data{{ByteView()}};  // What was read, or an encoded Attached.
+  BorrowedBytes data;  // What was read, or an encoded Attached.
   static auto fields(auto& self) {
     return std::tie(self.id, self.cache_losses, self.error, self.data);
   }

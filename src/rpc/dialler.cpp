@@ -15,10 +15,10 @@ void Dialler::look_up(std::string address) { thread_.inbox().submit(resolve(std:
 Task<> Dialler::resolve(std::string address) {
   Destination& destination = destinations_[address];
   if (std::exchange(destination.looking, true)) co_return;
-  Result<std::vector<net::Endpoint>> found = net::resolve(address, false);
+  Result<std::vector<Endpoint>> found = resolve_address(address, false);
   if (!found.ok()) {
     const std::unique_ptr<Worker> worker = thread_.loop().make_worker();
-    std::function<void()> job = [&] { found = net::resolve(address, true); };
+    std::function<void()> job = [&] { found = resolve_address(address, true); };
     co_await worker->run(std::move(job));
   }
   if (found.ok()) destination.endpoints = std::move(*found);
@@ -31,8 +31,8 @@ Task<> Dialler::connect(std::shared_ptr<Stream> stream, std::string address, Uui
   Destination& destination = destinations_[address];
   if (destination.endpoints.empty()) co_await resolve(address);
   while (destination.endpoints.empty() && destination.looking) co_await resolved_.wait();
-  const std::vector<net::Endpoint> endpoints = destination.endpoints;
-  for (const net::Endpoint& endpoint : endpoints) {
+  const std::vector<Endpoint> endpoints = destination.endpoints;
+  for (const Endpoint& endpoint : endpoints) {
     UniqueFd connecting = net::start_connecting(endpoint);
     if (!connecting.valid()) continue;
     const std::shared_ptr<net::Socket> socket = make_stream_socket(std::move(connecting));

@@ -26,7 +26,7 @@ class Dialler {
 
  private:
   struct Destination {
-    std::vector<net::Endpoint> endpoints;
+    std::vector<Endpoint> endpoints;
     bool looking = false;
     bool failure_logged = false;
   };

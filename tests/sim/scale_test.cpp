@@ -67,39 +67,43 @@ ClusterCosts costs_with(std::size_t nodes) {
   return costs;
 }
 
-TEST_CASE("a file that its writer has closed costs another node messages only once") {
-  SimCluster cluster(1);
-  cluster.boot();
-  const OpenFile file = create_file(cluster, member(cluster), "new");
-  file.write(0, kBlockBytes, 'a');
-  file.sync();
-  file.close();
-  const auto look = [&] {
+// A file that one member has written and closed.
+struct ClosedFile {
+  explicit ClosedFile(std::size_t bytes) {
+    cluster.boot();
+    const OpenFile file = create_file(cluster, member(cluster), "new");
+    file.write(0, bytes, 'a');
+    file.sync();
+    file.close();
+    cluster.loop().run_for(std::chrono::milliseconds(10));
+  }
+  std::uint64_t size_elsewhere() {
     Client& other = cluster.client(member(cluster, 1));
-    REQUIRE(value_of(cluster.run(other.lookup(kRootInode, "new"))).size_bytes == kBlockBytes);
-  };
+    return value_of(cluster.run(other.lookup(kRootInode, "new"))).size_bytes;
+  }
+
+  SimCluster cluster{1};
+};
+
+TEST_CASE("a file that its writer has closed costs another node messages only once") {
+  ClosedFile file(128 * kKiB);
+  SimCluster& cluster = file.cluster;
+  const auto look = [&] { REQUIRE(file.size_elsewhere() == 128 * kKiB); };
+  const std::uint64_t frames = cluster.network().frames();
   look();
+  REQUIRE(cluster.network().frames() - frames > 2);  // The writer was asked.
   REQUIRE(chatter_of(cluster, look).messages == 0);
 }
 
 TEST_CASE("another node sees a small new file without asking its maker, and later writes too") {
-  SimCluster cluster(1);
-  cluster.boot();
-  const OpenFile file = create_file(cluster, member(cluster), "new");
-  file.write(0, kBlockBytes, 'a');
-  file.sync();
-  file.close();
-  cluster.loop().run_for(std::chrono::milliseconds(10));
-  const auto size_there = [&] {
-    Client& other = cluster.client(member(cluster, 1));
-    return value_of(cluster.run(other.lookup(kRootInode, "new"))).size_bytes;
-  };
+  ClosedFile file(kBlockBytes);
+  SimCluster& cluster = file.cluster;
   const std::uint64_t frames = cluster.network().frames();
-  REQUIRE(size_there() == kBlockBytes);
+  REQUIRE(file.size_elsewhere() == kBlockBytes);
   CHECK(cluster.network().frames() - frames == 2);
 
   open_file(cluster, member(cluster), "new").write(kBlockBytes, 1, 'b');
-  CHECK(size_there() == kBlockBytes + 1);
+  CHECK(file.size_elsewhere() == kBlockBytes + 1);
 }
 
 TEST_CASE("a maker's giving up its small file may cross a recall, or be lost") {

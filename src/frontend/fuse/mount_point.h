@@ -21,7 +21,7 @@ struct MountPoint {
 Result<MountPoint> attach(const std::string& path, const std::string& volume_name);
 // Lazily. It also removes the empty folder, so that nobody writes to the local disk by mistake.
 void detach(const MountPoint& mount);
-// Whether the mount table shows no volume on top at this canonical path. It touches no mount.
+// Whether no volume is on top at this canonical path. It sends no request to a mount.
 bool is_gone(const MountPoint& mount);
 // Removes the dead mounts in that folder and, if it is sealed itself, the empty sealed folders, but
 // for those with these names.

@@ -28,7 +28,7 @@ struct Doorstep {
   }
 
   UniqueFd connect() {
-    const auto endpoints = value_of(net::resolve(address, false));
+    const auto endpoints = value_of(resolve_address(address, false));
     UniqueFd socket = net::start_connecting(endpoints.front());
     REQUIRE(turns(socket, POLLOUT, kPatience));
     return socket;
