@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <optional>
 #include <tuple>
+#include <utility>
 #include <variant>
 
 #include "base/types.h"
@@ -26,7 +27,9 @@ struct BorrowedBytes {
 
 class Encoder {
  public:
-  Bytes take() { return std::move(out_); }
+  Bytes take() { return std::exchange(out_, {}); }
+  [[nodiscard]] ByteView bytes() const { return out_; }
+  void clear() { out_.clear(); }
 
   template <typename T>
     requires std::is_integral_v<T> || std::is_enum_v<T>
@@ -77,6 +80,7 @@ class Decoder {
   explicit Decoder(ByteView in) : in_(in) {}
 
   [[nodiscard]] bool failed() const { return failed_; }
+  [[nodiscard]] bool finished() const { return in_.empty(); }
 
   template <typename T>
     requires std::is_integral_v<T> || std::is_enum_v<T>

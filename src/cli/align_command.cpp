@@ -8,7 +8,7 @@
 #include "cli/commands.h"
 #include "cli/context.h"
 #include "cli/interruption.h"
-#include "cli/subprocess.h"
+#include "platform/subprocess.h"
 
 namespace covol::cli {
 namespace {

@@ -11,8 +11,8 @@
 #include "cli/interruption.h"
 #include "cli/ownership_text.h"
 #include "cli/shell_words.h"
-#include "cli/subprocess.h"
 #include "covol/admin/v1/update.pb.h"
+#include "platform/subprocess.h"
 
 namespace covol::cli {
 namespace {

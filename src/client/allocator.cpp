@@ -80,6 +80,14 @@ Task<Status> Allocator::give_back(bool scraps_only) {
   }
 }
 
+Task<Status> Allocator::dissolve_inherited() {
+  for (;;) {
+    const op::DissolvePool request;
+    const Result<bool> empty = co_await link_.call(request);
+    if (!empty.ok() || *empty) co_return status_of(empty);
+  }
+}
+
 Task<Status> Allocator::shed() {
   tight_ = true;
   pool_.release_all_windows();

@@ -18,6 +18,8 @@ class Allocator {
   // The file is not being written any more.
   void release_windows(InodeId inode) { pool_.release_windows(inode); }
 
+  // Before anything is allocated: returns what an earlier process had left in the pool.
+  Task<Status> dissolve_inherited();
   // Returns the whole pool to the coordinator.
   Task<Status> shed();
   // Gathers what released windows have left, and returns the scraps if they have piled up.

@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -42,12 +43,41 @@ class CacheInvalidator {
 
 enum class HandleId : std::uint64_t {};
 
+// A front end's name for a request, which is the same if the next process is asked it again. A
+// change that has one takes effect once. Zero is none.
+enum class CallId : std::uint64_t {};
+
+// Which front end claims a handle after a restart. The numbers are handed over.
+enum class HandleKeeper : std::uint8_t { kNobody, kMount, kExport };
+
 struct OpenMode {
   bool writable = false;
   bool cached = false;  // The front end caches what passes through this handle.
   // The front end cuts reads short at the size that it last heard of, without asking. So it must be
   // told of growth on other nodes, which costs each write that extends the file a round trip.
   bool follows_size = false;
+  HandleKeeper keeper = HandleKeeper::kNobody;
+  CallId call{};  // That opens it.
+
+  static auto fields(auto& self) {
+    return std::tie(self.writable, self.cached, self.follows_size, self.keeper, self.call);
+  }
+};
+
+// What a front end tells its successor about a handle.
+struct HandleNote {
+  std::string name;
+  Bytes contents;
+
+  bool operator==(const HandleNote&) const = default;
+  static auto fields(auto& self) { return std::tie(self.name, self.contents); }
+};
+
+struct InheritedHandle {
+  HandleId handle{};
+  InodeId inode{};
+  OpenMode mode;
+  Bytes note;
 };
 
 struct OpenedFile {
@@ -98,16 +128,29 @@ class Client {
   // cannot be cancelled, so a front end whose callers may give up holds them back meanwhile.
   [[nodiscard]] virtual bool paused(std::optional<HandleId> handle) const = 0;
 
+  // The handles of an earlier process whose notes have this name. They are the caller's to close,
+  // and work as they would have for that process. Set the invalidator first.
+  virtual std::vector<InheritedHandle> claim_inherited(HandleKeeper keeper,
+                                                       const std::string& name) = 0;
+  virtual void keep_note(HandleId handle, HandleNote note) = 0;
+  // It has been answered, and will not be asked again.
+  virtual void finish_call(CallId call) = 0;
+  // Nor will those of earlier processes, but for these.
+  virtual void forget_inherited_calls(const std::set<CallId>& except) = 0;
+
   virtual Task<Result<Attributes>> lookup(InodeId directory, std::string name) = 0;
   // For the root, answers with the last known values while the volume is paused.
   virtual Task<Result<Attributes>> attributes(InodeId inode) = 0;
-  virtual Task<Result<Attributes>> change_attributes(InodeId inode, AttributeChange change) = 0;
-  virtual Task<Result<Attributes>> create(InodeId directory, std::string name, NewInode inode) = 0;
-  virtual Task<Result<Attributes>> link(InodeId inode, InodeId directory, std::string name) = 0;
-  virtual Task<Status> unlink(InodeId directory, std::string name) = 0;
-  virtual Task<Status> remove_directory(InodeId directory, std::string name) = 0;
+  virtual Task<Result<Attributes>> change_attributes(InodeId inode, AttributeChange change,
+                                                     CallId call = {}) = 0;
+  virtual Task<Result<Attributes>> create(InodeId directory, std::string name, NewInode inode,
+                                          CallId call = {}) = 0;
+  virtual Task<Result<Attributes>> link(InodeId inode, InodeId directory, std::string name,
+                                        CallId call = {}) = 0;
+  virtual Task<Status> unlink(InodeId directory, std::string name, CallId call = {}) = 0;
+  virtual Task<Status> remove_directory(InodeId directory, std::string name, CallId call = {}) = 0;
   virtual Task<Status> rename(InodeId from_directory, std::string from_name, InodeId to_directory,
-                              std::string to_name, RenameMode mode) = 0;
+                              std::string to_name, RenameMode mode, CallId call = {}) = 0;
   virtual Task<Result<std::string>> read_symlink(InodeId inode) = 0;
   // Some of the entries after `cookie`, "." and ".." first; start with zero. None at the end.
   virtual Task<Result<std::vector<DirectoryEntry>>> list(InodeId directory,
@@ -119,7 +162,7 @@ class Client {
   // a write go ahead without asking the coordinator.
   [[nodiscard]] virtual bool may_be_privileged(InodeId inode) const = 0;
   // A precondition that is not met gives kExists or kNotFound.
-  virtual Task<Status> change_xattr(InodeId inode, XattrChange change) = 0;
+  virtual Task<Status> change_xattr(InodeId inode, XattrChange change, CallId call = {}) = 0;
 
   virtual Task<Result<OpenedFile>> open(InodeId inode, OpenMode mode) = 0;
   // Fails with kExists if the name is taken.
@@ -129,7 +172,8 @@ class Client {
   // is also told through extend(): the kernel ignores attributes that overlap an invalidation.
   virtual Task<Result<Attributes>> attributes(HandleId handle) = 0;
   // Unlike a change by inode, this is not made in the name of an incarnation that has ended.
-  virtual Task<Result<Attributes>> change_attributes(HandleId handle, AttributeChange change) = 0;
+  virtual Task<Result<Attributes>> change_attributes(HandleId handle, AttributeChange change,
+                                                     CallId call = {}) = 0;
   // Before a write: takes away the file's capabilities, and perhaps its set-id bits. The front end
   // may be holding the file's pages meanwhile.
   virtual Task<Status> drop_privileges(HandleId handle, bool set_id_too) = 0;
@@ -137,7 +181,7 @@ class Client {
   virtual Task<Result<std::size_t>> read(HandleId handle, std::uint64_t offset, Scatter data) = 0;
   virtual Task<Status> write(HandleId handle, std::uint64_t offset, Gather data) = 0;
   // Writes at the true end of the file, atomically across nodes.
-  virtual Task<Status> append(HandleId handle, ByteView data) = 0;
+  virtual Task<Status> append(HandleId handle, ByteView data, CallId call = {}) = 0;
   // Any alignment. It counts as a write, so it is durable after sync().
   virtual Task<Status> change_space(HandleId handle, SpaceChange change) = 0;
   // What a start of these bytes holds, with every node's writes. Stretches meet at the edges of

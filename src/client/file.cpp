@@ -37,6 +37,10 @@ void File::accept(const op::Grant& grant) {
   registered = true;
   // Without a grant, nobody would tell us of a truncation.
   if (grant.blocks.empty()) return;
+  if (journal != nullptr) {
+    journal->note(
+        kept::Granted{inode, grant.access, grant.blocks, grant.size_bytes, grant.privileged});
+  }
   if (grant.access == op::Access::kShared) {
     shared.add(grant.blocks);
   } else {
@@ -70,6 +74,7 @@ void File::accept(const op::Grant& grant) {
 
 void File::give_up(Range blocks, bool keep_reading) {
   INVARIANT(!uncommitted.overlaps(blocks));
+  if (journal != nullptr) journal->note(kept::GaveUp{inode, blocks, keep_reading});
   writable.remove(blocks);
   vetted.remove(blocks);
   copy_on_write.remove(blocks);
@@ -97,6 +102,7 @@ bool File::can_share(op::Access access, std::uint64_t offset, std::uint64_t leng
 }
 
 void File::remap(const Extent& extent) {
+  if (journal != nullptr) journal->add(kept::Mapped{inode, extent});
   extents.remove(extent.in_file());
   extents.add(extent);
   mapped.add(extent.in_file());
@@ -123,6 +129,7 @@ void File::replace_from_pool(const Extent& extent) {
 
 void File::unmap(const Extent& extent) {
   INVARIANT(!pooled.overlaps(extent.in_file()));
+  if (journal != nullptr) journal->add(kept::Unmapped{inode, extent.in_file()});
   copy_on_write.remove(extent.in_file());
   extents.remove(extent.in_file());
   uncommitted.add(extent.in_file());
@@ -141,11 +148,54 @@ Range File::generous_range(Range asked, TimePoint now) const {
   return asked;
 }
 
+void File::add_receipt(op::Receipt receipt, std::uint64_t offset) {
+  receipt.offset = offset;
+  receipts.push_back(receipt);
+  if (journal != nullptr) journal->add(kept::Receipted{inode, receipt});
+}
+
 void File::note_change(std::uint64_t end, Loop& loop) {
+  const bool is_news = !is_dirty() || end > size_bytes;
+  if (journal != nullptr && is_news) journal->add(kept::Changed{inode, end});
+  if (journal != nullptr) journal->publish();
   if (!is_dirty()) dirty_since = loop.now();
   size_bytes = std::max(size_bytes, end);
   modified = FileTime::from(loop.wall_time());
   ++changes;
+}
+
+void File::add_uncommitted_to_journal() const {
+  for (const Range blocks : uncommitted.ranges()) {
+    std::uint64_t holes = blocks.size();
+    const std::vector<Extent> there = extents.within(blocks);
+    for (const Extent& extent : there) holes -= extent.blocks;
+    if (holes > 0) journal->add(kept::Unmapped{inode, blocks});
+    for (const Extent& extent : there) journal->add(kept::Mapped{inode, extent});
+  }
+  for (const op::Receipt& receipt : receipts) journal->add(kept::Receipted{inode, receipt});
+  if (is_dirty()) journal->add(kept::Changed{inode, size_bytes});
+}
+
+void File::note_commit() const {
+  if (journal == nullptr) return;
+  journal->add(kept::Committed{inode, committed_size_bytes});
+  add_uncommitted_to_journal();
+  journal->publish();
+}
+
+void File::recount() const {
+  if (journal == nullptr) return;
+  for (const auto& [set, access] :
+       {std::pair(&readable, op::Access::kRead), std::pair(&writable, op::Access::kWrite),
+        std::pair(&shared, op::Access::kShared)}) {
+    for (const Range blocks : set->ranges()) {
+      journal->add(kept::Granted{inode, access, blocks, committed_size_bytes, privileged});
+    }
+  }
+  add_uncommitted_to_journal();
+  for (const auto& [owner, holding] : locks.owners) {
+    journal->add(kept::Locked{inode, holding.set.of(owner), holding.handle});
+  }
 }
 
 msg::Uncommitted File::uncommitted_state() const {

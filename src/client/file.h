@@ -7,6 +7,7 @@
 
 #include "client/client.h"
 #include "client/extent_map.h"
+#include "client/journal.h"
 #include "protocol/messages.h"
 #include "runtime/sync.h"
 
@@ -87,8 +88,13 @@ struct File {
   void remap(const Extent& extent);
   // Not before a commit has begun to take them out of the pool.
   void unmap(const Extent& extent);
-  // Notes a finished write that reached `end`, or a growth to it.
+  void add_receipt(op::Receipt receipt, std::uint64_t offset);
+  // Notes a finished write that reached `end`, or a growth to it. It must follow each of those
+  // changes without a wait, as the journal gets them with it.
   void note_change(std::uint64_t end, Loop& loop);
+  // For the journal: a commit has ended; or all that it should know.
+  void note_commit() const;
+  void recount() const;
 
   // Whether a grant that is not a shared one allows this.
   [[nodiscard]] bool holds(op::Access access, std::uint64_t offset,
@@ -106,7 +112,8 @@ struct File {
   [[nodiscard]] msg::Uncommitted uncommitted_state() const;
 
   const InodeId inode;
-  bool registered = false;  // The coordinator keeps the file in being for this node.
+  Journal* journal = nullptr;  // While the file belongs to an incarnation that stands.
+  bool registered = false;     // The coordinator keeps the file in being for this node.
 
   RangeSet readable;  // Includes what is writable.
   RangeSet writable;
@@ -173,6 +180,7 @@ struct File {
 
  private:
   void forget_stale_reservations(Range blocks);
+  void add_uncommitted_to_journal() const;
 };
 
 // Marks a request that waits for the coordinator while the kernel may be holding the file's pages

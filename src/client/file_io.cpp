@@ -264,7 +264,7 @@ Task<Status> FileIo::clean_tail(File& file) {
 }
 
 Task<Status> FileIo::write_pinned(File& file, std::uint64_t offset, Gather data,
-                                  const Errand* errand) {
+                                  const Errand* errand, std::optional<CallId> append) {
   const std::uint64_t end = offset + data.size();
   const Range blocks = blocks_of(offset, data.size());
   while (file.writes.overlap(blocks) || (end > file.size_bytes && !file.tail_is_clean)) {
@@ -278,8 +278,13 @@ Task<Status> FileIo::write_pinned(File& file, std::uint64_t offset, Gather data,
   if (const Status wanted = check_wanted(errand); !wanted.ok()) co_return wanted.error();
   const Claims::Claim claim(file.writes, blocks);
   Status written = co_await write_claimed(file, offset, data);
-  if (written.ok()) file.note_change(end, loop_);
-  if (!written.ok() && end > file.size_bytes) file.tail_is_clean = false;
+  if (!written.ok()) {
+    if (end > file.size_bytes) file.tail_is_clean = false;
+    co_return written;
+  }
+  if (append && errand != nullptr) file.add_receipt(errand->receipt, offset);
+  if (append && file.journal != nullptr) file.journal->add_call({*append, link_.incarnation()});
+  file.note_change(end, loop_);
   co_return written;
 }
 
@@ -295,23 +300,25 @@ Task<Result<std::optional<std::uint64_t>>> FileIo::find_receipt(const File& file
 }
 
 Task<Result<std::uint64_t>> FileIo::write(File& file, std::optional<std::uint64_t> offset,
-                                          Gather data, const Errand* errand, bool may_share) {
-  if (file.copy_on_write.empty()) return write_once(file, offset, data, errand, may_share);
-  return write_reviewing(file, offset, data, errand, may_share);
+                                          Gather data, const Errand* errand, bool may_share,
+                                          CallId id) {
+  if (file.copy_on_write.empty()) return write_once(file, offset, data, errand, may_share, id);
+  return write_reviewing(file, offset, data, errand, may_share, id);
 }
 
 // A snapshot may have been deleted to make room for this very write.
 Task<Result<std::uint64_t>> FileIo::write_reviewing(File& file, std::optional<std::uint64_t> offset,
                                                     Gather data, const Errand* errand,
-                                                    bool may_share) {
-  Result<std::uint64_t> written = co_await write_once(file, offset, data, errand, may_share);
+                                                    bool may_share, CallId id) {
+  Result<std::uint64_t> written = co_await write_once(file, offset, data, errand, may_share, id);
   if (!written.is(Errc::kNoSpace)) co_return written;
   co_await files_.review(file, offset.value_or(file.size_bytes) / kBlockBytes);
-  co_return co_await write_once(file, offset, data, errand, may_share);
+  co_return co_await write_once(file, offset, data, errand, may_share, id);
 }
 
 Task<Result<std::uint64_t>> FileIo::write_once(File& file, std::optional<std::uint64_t> offset,
-                                               Gather data, const Errand* errand, bool may_share) {
+                                               Gather data, const Errand* errand, bool may_share,
+                                               CallId id) {
   if (offset && (*offset > kMaxFileBytes || data.size() > kMaxFileBytes - *offset)) {
     co_return too_large();
   }
@@ -329,16 +336,15 @@ Task<Result<std::uint64_t>> FileIo::write_once(File& file, std::optional<std::ui
     if (*shared) co_return at;
     co_return co_await write(file, offset, data);
   }
-  const bool needs_receipt = errand != nullptr && !offset;
-  if (needs_receipt) {
+  if (errand != nullptr && !offset) {
     const Result<std::optional<std::uint64_t>> made = co_await find_receipt(file, errand->receipt);
     if (!made.ok()) co_return made.error();
     if (const std::optional<std::uint64_t> earlier = *made) co_return *earlier;
   }
   const std::uint64_t start = offset.value_or(file.size_bytes);
   if (start + data.size() > kMaxFileBytes) co_return too_large();
-  Status written = co_await write_pinned(file, start, data, errand);
-  if (written.ok() && needs_receipt) file.receipts.emplace_back(errand->receipt).offset = start;
+  const std::optional<CallId> append = offset ? std::nullopt : std::optional(id);
+  Status written = co_await write_pinned(file, start, data, errand, append);
   if (written.ok()) written = co_await files_.announce_size(file);
   if (!written.ok()) co_return written.error();
   co_return start;

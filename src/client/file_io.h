@@ -33,7 +33,8 @@ class FileIo {
   //
   // Without an offset, at the end of the file. Returns the offset.
   Task<Result<std::uint64_t>> write(File& file, std::optional<std::uint64_t> offset, Gather data,
-                                    const Errand* errand = nullptr, bool may_share = false);
+                                    const Errand* errand = nullptr, bool may_share = false,
+                                    CallId id = {});
   // False, with nothing changed, if the file is that long already.
   Task<Result<bool>> grow(File& file, std::uint64_t size_bytes, const Errand* errand = nullptr);
   Task<Status> change_space(FileRef file, SpaceChange change, const Errand* errand = nullptr);
@@ -58,11 +59,15 @@ class FileIo {
   // `copies` lie within `blocks`.
   static Task<> switch_to(File& file, Range blocks, const std::vector<Extent>& copies);
   Task<Result<std::uint64_t>> write_once(File& file, std::optional<std::uint64_t> offset,
-                                         Gather data, const Errand* errand, bool may_share);
+                                         Gather data, const Errand* errand, bool may_share,
+                                         CallId id);
   Task<Result<std::uint64_t>> write_reviewing(File& file, std::optional<std::uint64_t> offset,
-                                              Gather data, const Errand* errand, bool may_share);
+                                              Gather data, const Errand* errand, bool may_share,
+                                              CallId id);
   // These need a pin. Only one of them at a time works on a block.
-  Task<Status> write_pinned(File& file, std::uint64_t offset, Gather data, const Errand* errand);
+  // An append has a CallId, which may be zero.
+  Task<Status> write_pinned(File& file, std::uint64_t offset, Gather data, const Errand* errand,
+                            std::optional<CallId> append);
   Task<Status> write_claimed(File& file, std::uint64_t offset, Gather data);
   // Ends the pin. False, with nothing written, if this node has changed the map meanwhile.
   Task<Result<bool>> write_shared(Claims::Claim pin, File& file, std::uint64_t offset, Gather data);

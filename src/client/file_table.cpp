@@ -23,19 +23,32 @@ bool is_idle(const FileRef& file) { return file.use_count() == 1 && !file->is_di
 }  // namespace
 
 FileTable::FileTable(Loop& loop, Link& link, LeasedDisk& disk, Allocator& allocator,
-                     PageCache& pages, ReadCache& cache, Gate& gate)
+                     PageCache& pages, ReadCache& cache, Journal& journal, Gate& gate)
     : loop_(loop),
       link_(link),
       disk_(disk),
       allocator_(allocator),
       pages_(pages),
       cache_(cache),
+      journal_(journal.is_kept() ? &journal : nullptr),
       gate_(gate),
       background_commits_(loop, kMaxBackgroundCommits) {}
+
+void FileTable::inherit(std::map<InodeId, FileRef> files) {
+  files_ = std::move(files);
+  for (const auto& [inode, file] : files_) {
+    file->journal = journal_;
+    file->registered = true;
+    file->last_used = loop_.now();
+    // Until the coordinator says otherwise.
+    file->followed = true;
+  }
+}
 
 FileRef FileTable::get(InodeId inode) {
   FileRef& file = files_[inode];
   if (!file) file = std::make_shared<File>(loop_, inode);
+  file->journal = journal_;
   file->last_used = loop_.now();
   return file;
 }
@@ -174,6 +187,7 @@ Task<Status> FileTable::send_commits(File& file) {
                       file.receipts.begin() + std::ssize(steps.back().receipts));
   file.dirty_since = began;
   if (file.changes == changes) file.modified.reset();
+  file.note_commit();
   co_return Status{};
 }
 
@@ -258,6 +272,7 @@ bool FileTable::let_go(const File& file) {
   if (!cache_.drop_some(file.inode, Range::all())) return false;
   if (file.maybe_cached) pages_.invalidate(file.inode, Range::all());
   allocator_.release_windows(file.inode);
+  if (journal_ != nullptr) journal_->note(kept::LetGo{file.inode});
   link_.close_file(file.inode);
   return true;
 }
@@ -346,7 +361,9 @@ std::vector<msg::HeldFile> FileTable::held() const {
 }
 
 void FileTable::abandon() {
+  journal_ = nullptr;
   for (const auto& [inode, file] : files_) {
+    file->journal = nullptr;
     if (file->maybe_cached) pages_.invalidate(inode, Range::all());
     cache_.drop(inode, Range::all());
     file->changed.notify_all();

@@ -18,8 +18,10 @@ using FileRef = std::shared_ptr<File>;
 class FileTable {
  public:
   FileTable(Loop& loop, Link& link, LeasedDisk& disk, Allocator& allocator, PageCache& pages,
-            ReadCache& cache, Gate& gate);
+            ReadCache& cache, Journal& journal, Gate& gate);
 
+  // Before anything else.
+  void inherit(std::map<InodeId, FileRef> files);
   FileRef get(InodeId inode);
   // Null if the file is not here.
   [[nodiscard]] FileRef find(InodeId inode) const;
@@ -78,6 +80,7 @@ class FileTable {
   Allocator& allocator_;
   PageCache& pages_;
   ReadCache& cache_;
+  Journal* journal_;  // Null if none is kept, or the incarnation has ended.
   Gate& gate_;
   Semaphore background_commits_;
   std::map<InodeId, FileRef> files_;

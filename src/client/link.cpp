@@ -14,15 +14,31 @@ constexpr Duration kEagerInterval = std::chrono::milliseconds(3);
 
 }  // namespace
 
-Link::Link(Heartbeat& heartbeat, Dial dial, Listener& listener)
+Link::Link(Heartbeat& heartbeat, Dial dial, Listener& listener, Journal& journal)
     : heartbeat_(heartbeat),
       dial_(std::move(dial)),
       listener_(listener),
+      journal_(journal),
       lease_(
           heartbeat, [this](const Sighting& sighting) { return judge(sighting); },
           "this node was evicted from the volume"),
+      attempt_(journal.first_number()),
       detached_since_(heartbeat.loop().now()),
+      last_request_(journal.first_number()),
       gate_(heartbeat.loop()) {}
+
+void Link::inherit(Incarnation incarnation, Leadership leadership) {
+  incarnation_ = incarnation;
+  leadership_ = leadership;
+  heartbeat_.set_incarnation(incarnation);
+  heartbeat_.set_restarting(true);
+}
+
+void Link::recount() const {
+  if (incarnation_ == Incarnation{}) return;
+  journal_.add(kept::Admitted{incarnation_});
+  journal_.add(kept::Greeted{leadership_.epoch, leadership_.coordinator});
+}
 
 Lease::Verdict Link::judge(const Sighting& sighting) const {
   if (incarnation_ == Incarnation{}) return Lease::Verdict::kUnknown;
@@ -97,6 +113,7 @@ Task<std::optional<msg::FromCoordinator>> Link::receive() {
 }
 
 Task<bool> Link::converse() {
+  journal_.note(kept::Greeted{leadership_.epoch, leadership_.coordinator});
   channel_ = dial_(leadership_.coordinator);
   send(msg::Hello{leadership_.epoch, incarnation_, ++attempt_, heartbeat_.commit_seen(),
                   listener_.start_over(), std::variant_size_v<msg::Wish>});
@@ -106,7 +123,10 @@ Task<bool> Link::converse() {
       incarnation_ = welcome->incarnation;
       heartbeat_.set_incarnation(incarnation_);
       heartbeat_.hurry();
+      if (lease_.standing().ok()) recount();
+      journal_.publish();
     }
+    if (lease_.standing().ok()) heartbeat_.set_restarting(false);
     attached_ = true;
     known_operations_ = welcome->operations;
     for (auto next = pending_.begin(); next != pending_.end();) send_request(next++);
@@ -148,19 +168,26 @@ Task<> Link::answer(msg::Demand demand) {
   }
 }
 
-Task<Result<Bytes>> Link::request(op::Operation operation, bool is_change) {
+Task<Result<Bytes>> Link::request(op::Operation operation, bool is_change, CallId call) {
   // With the lease, no newer coordinator can have begun to serve without this node's knowledge.
   const Status open = co_await lease_.wait_until_open();
   if (!open.ok()) co_return open.error();
+  const std::optional<kept::Called> earlier = journal_.inherited_call(call);
+  if (earlier && earlier->incarnation != incarnation_) {
+    co_return Error{Errc::kOutcomeUnknown, "this node was evicted while covold restarted"};
+  }
+  const std::uint64_t id = earlier ? earlier->request : ++last_request_;
+  journal_.note_call({call, incarnation_, id});
   const Future<Result<Bytes>> response(heartbeat_.loop());
   const auto entry =
-      pending_.emplace(++last_request_, Pending{std::move(operation), response, is_change}).first;
+      pending_.emplace(id, Pending{std::move(operation), response, is_change, earlier.has_value()})
+          .first;
   if (attached_) send_request(entry);
   co_return co_await response.get();
 }
 
 void Link::send(const msg::FromNode& message) {
-  if (channel_) channel_->send(msg::to_frame(message));
+  if (channel_ && lease_.standing().ok()) channel_->send(msg::to_frame(message));
 }
 
 void Link::send_request(std::map<std::uint64_t, Pending>::iterator request) {
@@ -172,7 +199,9 @@ void Link::send_request(std::map<std::uint64_t, Pending>::iterator request) {
     return;
   }
   pending.sent = true;
-  send(msg::Request{id, pending_.begin()->first, pending.operation});
+  const std::uint64_t oldest =
+      std::min(pending_.begin()->first, journal_.oldest_request(incarnation_));
+  send(msg::Request{id, oldest, pending.operation});
 }
 
 }  // namespace covol

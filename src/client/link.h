@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <map>
 
-#include "base/codec.h"
+#include "client/journal.h"
 #include "membership/lease.h"
 #include "protocol/messages.h"
 #include "protocol/peers.h"
@@ -29,7 +29,11 @@ class Link {
     virtual Task<Result<msg::Answer>> meet(msg::Wish wish) = 0;
   };
 
-  Link(Heartbeat& heartbeat, Dial dial, Listener& listener);
+  Link(Heartbeat& heartbeat, Dial dial, Listener& listener, Journal& journal);
+
+  // Before run(): it goes on as an earlier process's incarnation.
+  void inherit(Incarnation incarnation, Leadership leadership);
+  void recount() const;
 
   // Gets admitted, and keeps the line up until the lease ends. Then fails every call.
   Task<> run();
@@ -37,9 +41,9 @@ class Link {
   // Waits for the lease first. Fails with kFenced if the incarnation ends and the operation had no
   // effect, and with kOutcomeUnknown if it may have had.
   template <typename Op>
-  Task<Result<typename Op::Response>> call(Op operation) {
+  Task<Result<typename Op::Response>> call(Op operation, CallId id = {}) {
     constexpr bool kIsChange = requires { Op::kIsChange; };
-    return decoded<typename Op::Response>(request(std::move(operation), kIsChange));
+    return decoded<typename Op::Response>(request(std::move(operation), kIsChange, id));
   }
   // Whether `test` holds for a change that has been asked for, and not answered.
   template <typename Test>
@@ -80,7 +84,7 @@ class Link {
   }
 
   [[nodiscard]] Lease::Verdict judge(const Sighting& sighting) const;
-  Task<Result<Bytes>> request(op::Operation operation, bool is_change);
+  Task<Result<Bytes>> request(op::Operation operation, bool is_change, CallId call);
   [[nodiscard]] Leadership newest_known() const;
   Task<> tend_line();
   // Whether the coordinator took the node in.
@@ -88,6 +92,7 @@ class Link {
   Task<std::optional<msg::FromCoordinator>> receive();
   void take_reply(msg::Reply reply);
   Task<> answer(msg::Demand demand);
+  // Not once the lease has ended: the next process may still claim what that would give up.
   void send(const msg::FromNode& message);
   // Fails it instead if the coordinator, being of an older release, does not know the operation.
   void send_request(std::map<std::uint64_t, Pending>::iterator request);
@@ -95,15 +100,16 @@ class Link {
   Heartbeat& heartbeat_;
   Dial dial_;
   Listener& listener_;
+  Journal& journal_;
   Lease lease_;
   Incarnation incarnation_{};
   Leadership leadership_;
-  std::uint64_t attempt_ = 0;
+  std::uint64_t attempt_;
   std::unique_ptr<Channel> channel_;
   bool attached_ = false;
   std::size_t known_operations_ = 0;  // By the coordinator, while attached.
   TimePoint detached_since_;
-  std::uint64_t last_request_ = 0;
+  std::uint64_t last_request_;
   std::map<std::uint64_t, Pending> pending_;
   Gate gate_;
 };

@@ -19,6 +19,10 @@ std::size_t ranges_in(const LockSet& set) {
 
 }  // namespace
 
+void LockKeeper::inherit(const File& file) {
+  for (const auto& [owner, holding] : file.locks.owners) ranges_ += ranges_in(holding.set);
+}
+
 Task<Result<LockOutcome>> LockKeeper::lock(File& file, HandleId handle,
                                            const LockRequest& request) {
   const FileLock& wanted = request.lock;
@@ -116,6 +120,9 @@ bool LockKeeper::has_room(const LockSet& before, const LockSet& after) const {
 
 void LockKeeper::store(File& file, LockOwner owner, FileLocks::Holding holding) {
   ranges_ = ranges_ + ranges_in(holding.set) - ranges_in(holding_of(file, owner).set);
+  if (file.journal != nullptr) {
+    file.journal->note(kept::Locked{file.inode, holding.set.of(owner), holding.handle});
+  }
   if (holding.set.locked.empty()) {
     file.locks.owners.erase(owner);
   } else {

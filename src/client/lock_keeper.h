@@ -12,6 +12,9 @@ class LockKeeper {
  public:
   explicit LockKeeper(Link& link) : link_(link) {}
 
+  // Counts the locks that an earlier process has left on the file.
+  void inherit(const File& file);
+
   // As in Client. Once the incarnation has ended, a file's locks stay as they were then.
   Task<Result<LockOutcome>> lock(File& file, HandleId handle, const LockRequest& request);
   LockOutcome unlock(File& file, LockOwner owner, Range bytes);

@@ -54,14 +54,14 @@ Task<Result<std::size_t>> RedirectedIo::ask_for(File& file, std::uint64_t offset
 }
 
 Task<Result<std::uint64_t>> RedirectedIo::write(File& file, std::optional<std::uint64_t> offset,
-                                                ByteView data) {
+                                                ByteView data, CallId id) {
   if (data.size() > op::kMaxRedirectedBytes) co_return too_long();
   const KernelWait waiting(file);
   Window::Slot slot(window_, data.size());
   co_await slot;
   file.last_redirected_write = loop_.now();
   op::WriteFile request{file.inode, offset, Bytes(data.begin(), data.end())};
-  co_return co_await link_.call(std::move(request));
+  co_return co_await link_.call(std::move(request), id);
 }
 
 Task<Result<bool>> RedirectedIo::grow(File& file, std::uint64_t size_bytes) {

@@ -14,7 +14,8 @@ class RedirectedIo {
 
   // As in FileIo, for at most op::kMaxRedirectedBytes. Changes are durable when they return.
   Task<Result<std::size_t>> read(File& file, std::uint64_t offset, ByteSpan data, bool cached);
-  Task<Result<std::uint64_t>> write(File& file, std::optional<std::uint64_t> offset, ByteView data);
+  Task<Result<std::uint64_t>> write(File& file, std::optional<std::uint64_t> offset, ByteView data,
+                                    CallId id);
   Task<Result<bool>> grow(File& file, std::uint64_t size_bytes);
   Task<Status> change_space(File& file, SpaceChange change);
 

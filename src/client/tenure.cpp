@@ -18,37 +18,54 @@ constexpr std::uint64_t kLargeReservationBytes = 16 * kMiB;
 }  // namespace
 
 Tenure::Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages, ReadCache& cache,
-               const bool& file_redirected)
+               Journal& journal, const bool& file_redirected)
     : loop_(heartbeat.loop()),
       self_(heartbeat.self()),
       route_(heartbeat.route()),
       pages_(pages),
+      journal_(journal),
       file_redirected_(file_redirected),
       gate_(loop_),
       ended_(loop_),
-      link_(heartbeat, std::move(dial), *this),
-      disk_(loop_, heartbeat.route(), link_.lease()),
+      settled_(loop_),
+      ready_(loop_),
+      link_(heartbeat, std::move(dial), *this, journal),
+      disk_(loop_, heartbeat.route(), link_.lease(), journal.is_kept() ? &journal : nullptr),
       allocator_(loop_, link_, gate_),
-      files_(loop_, link_, disk_, allocator_, pages, cache, gate_),
+      files_(loop_, link_, disk_, allocator_, pages, cache, journal, gate_),
       io_(loop_, link_, disk_, files_, allocator_, cache),
       redirected_io_(loop_, link_, files_, cache),
       locks_(link_) {}
 
 Task<> Tenure::run() {
   gate_.spawn(link_.run());
-  gate_.spawn(keep_house());
-  gate_.spawn(keep_flushing());
-  gate_.spawn(keep_pool_tidy());
-  gate_.spawn(keep_returning_grants());
+  gate_.spawn(get_ready());
   co_await link_.lease().wait_until_ended();
+  journal_.note(kept::Admitted{});
   ended_.set();
   files_.abandon();
   co_await gate_.drain();
 }
 
+Task<> Tenure::get_ready() {
+  if (inherited_) co_await recover();
+  settled_.set();
+  ready_.set();
+  gate_.spawn(keep_house());
+  gate_.spawn(keep_flushing());
+  gate_.spawn(keep_pool_tidy());
+  gate_.spawn(keep_returning_grants());
+}
+
+Task<Status> Tenure::await_readiness() {
+  if (!is_ready()) co_await ready_.wait();
+  co_return link_.lease().standing();
+}
+
 Task<> Tenure::keep_house() {
   while (!ended_.is_set()) {
     files_.tick();
+    journal_.tidy();
     co_await ended_.wait_for(kTickInterval);
   }
 }
@@ -77,6 +94,8 @@ std::vector<msg::HeldFile> Tenure::start_over() {
 }
 
 Task<Result<msg::Answer>> Tenure::meet(msg::Wish wish) {
+  // Another node's recovery may be waiting for a Forget.
+  if (!std::holds_alternative<msg::Forget>(wish)) co_await settled_.wait();
   if (const auto* recall = std::get_if<msg::Recall>(&wish)) {
     const Result<Range> released = co_await files_.recall(*recall);
     if (!released.ok()) co_return released.error();
@@ -102,7 +121,8 @@ Task<Result<msg::Answer>> Tenure::meet(msg::Wish wish) {
   } else if (std::holds_alternative<msg::CatchUp>(wish)) {
     pages_.catch_up();
   } else {
-    Status shed = co_await files_.close_idle_files();
+    Status shed = co_await await_readiness();
+    if (shed.ok()) shed = co_await files_.close_idle_files();
     if (shed.ok()) shed = co_await allocator_.shed();
     if (!shed.ok()) co_return shed.error();
   }
@@ -171,7 +191,7 @@ Task<Status> Tenure::drop_privileges(File& file, bool set_id_too) {
     Result<Attributes> found = co_await attributes(file.inode);
     if (found.ok() && set_id_bits(found->mode) != 0) {
       const AttributeChange change{.permissions = found->mode & ~set_id_bits(found->mode)};
-      found = co_await change_attributes(file.inode, change);
+      found = co_await change_attributes(file.inode, change, {});
     }
     if (!found.ok()) co_return found.error();
   }
@@ -219,7 +239,8 @@ Task<Result<bool>> Tenure::grow(InodeId inode, std::uint64_t size_bytes, const E
   co_return grown;
 }
 
-Task<Result<Attributes>> Tenure::change_attributes(InodeId inode, AttributeChange change) {
+Task<Result<Attributes>> Tenure::change_attributes(InodeId inode, AttributeChange change,
+                                                   CallId id) {
   const FileRef file = files_.find(inode);
   std::optional<KernelWait> waiting;
   if (file && change.size_bytes) waiting.emplace(*file);
@@ -234,7 +255,7 @@ Task<Result<Attributes>> Tenure::change_attributes(InodeId inode, AttributeChang
         if (*grown) request.change.size_bytes.reset();
       }
     }
-    Result<Attributes> changed = co_await link_.call(request);
+    Result<Attributes> changed = co_await link_.call(request, id);
     // A conflict means that the file was truncated further meanwhile, and has to grow now.
     if (!changed.is(Errc::kConflict)) co_return changed;
   }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/file_io.h"
+#include "client/legacy.h"
 #include "client/lock_keeper.h"
 #include "client/name_cache.h"
 #include "client/redirected_io.h"
@@ -25,8 +26,19 @@ class Tenure final : private Link::Listener {
   };
 
   // `file_redirected` is read each time that it is needed.
-  Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages, ReadCache& cache,
+  Tenure(Heartbeat& heartbeat, Dial dial, PageCache& pages, ReadCache& cache, Journal& journal,
          const bool& file_redirected);
+
+  // Before run(). Takes the legacy's incarnation, files and writes.
+  void inherit(Legacy& legacy);
+  // Nothing else may be asked of it until it has finished what its predecessor left, or has ended.
+  [[nodiscard]] bool is_ready() const { return !inherited_ || ready_.is_set(); }
+  // Fails if it has ended.
+  Task<Status> await_readiness();
+  // See Journal::begin().
+  void recount() const;
+  // So that the next process has little to read back.
+  Task<> flush_for_restart(Duration patience);
 
   // Ends once the lease has ended and the tenure's own tasks have finished.
   Task<> run();
@@ -35,7 +47,7 @@ class Tenure final : private Link::Listener {
   // These fail with kFenced when the next tenure may try again.
   Task<Result<InodeId>> lookup(InodeId directory, std::string name);
   Task<Result<Attributes>> attributes(InodeId inode);
-  Task<Result<Attributes>> change_attributes(InodeId inode, AttributeChange change);
+  Task<Result<Attributes>> change_attributes(InodeId inode, AttributeChange change, CallId id);
   Task<Result<std::vector<Xattr>>> xattrs(InodeId inode);
   Task<Status> drop_privileges(File& file, bool set_id_too);
   // The coordinator's node does this node's file I/O.
@@ -72,6 +84,8 @@ class Tenure final : private Link::Listener {
   Task<Result<Bytes>> serve(const op::GrowFile& request, const Errand& errand);
   Task<Result<Bytes>> serve(const op::ChangeSpace& request, const Errand& errand);
   Task<Result<bool>> grow(InodeId inode, std::uint64_t size_bytes, const Errand* errand);
+  Task<> recover();
+  Task<> get_ready();
   Task<> keep_house();
   Task<> keep_flushing();
   Task<> keep_pool_tidy();
@@ -81,10 +95,14 @@ class Tenure final : private Link::Listener {
   NodeId self_;
   Route& route_;
   PageCache& pages_;
+  Journal& journal_;
   const bool& file_redirected_;
   std::size_t direct_changes_ = 0;
   Gate gate_;
   Event ended_;
+  bool inherited_ = false;
+  Event settled_;  // No predecessor's write is in doubt or unflushed.
+  Event ready_;
   Link link_;
   LeasedDisk disk_;
   NameCache names_;
@@ -94,5 +112,7 @@ class Tenure final : private Link::Listener {
   RedirectedIo redirected_io_;
   LockKeeper locks_;
 };
+
+using MakeTenure = std::function<std::shared_ptr<Tenure>()>;
 
 }  // namespace covol

@@ -18,21 +18,23 @@ Tenures::Use::~Use() {
   if (tenure_ && --tenures_->users_ == 0) tenures_->changed_.notify_all();
 }
 
-Task<> Tenures::run(Heartbeat& heartbeat, Dial dial, PageCache& pages, ReadCache& cache) {
-  while (!closed_ && heartbeat.health().ok()) {
-    const auto tenure = std::make_shared<Tenure>(heartbeat, dial, pages, cache, file_redirected_);
-    current_ = tenure;
+Task<> Tenures::run(Heartbeat& heartbeat, const Journal& journal, MakeTenure make) {
+  while (current_ || (!closed_ && heartbeat.health().ok())) {
+    if (!current_) current_ = make();
+    const std::shared_ptr<Tenure> tenure = current_;
     changed_.notify_all();
     co_await tenure->run();
     while (users_ > 0) co_await changed_.wait();
     // A last user may have started a refill.
     co_await tenure->drain();
     current_.reset();
+    if (journal.is_sealed()) break;
 
     // None of its writes is in doubt, as a write ends only once it is settled or the Lun stops.
     const Incarnation incarnation = tenure->link().incarnation();
     if (incarnation != Incarnation{}) heartbeat.set_retired(incarnation);
     heartbeat.set_incarnation({});
+    heartbeat.set_restarting(false);
     heartbeat.hurry();
     if (!closed_) {
       ending_before_last_ = std::exchange(last_ending_, heartbeat.loop().now());
@@ -53,8 +55,15 @@ void Tenures::close() {
 }
 
 Task<Result<Tenures::Use>> Tenures::enter() {
-  while (!closed_ && !(current_ && current_->link().lease().standing().ok())) {
-    co_await changed_.wait();
+  while (!closed_) {
+    if (!current_ || !current_->link().lease().standing().ok()) {
+      co_await changed_.wait();
+    } else if (current_->is_ready()) {
+      break;
+    } else {
+      const std::shared_ptr<Tenure> recovering = current_;
+      std::ignore = co_await recovering->await_readiness();
+    }
   }
   if (closed_) co_return Error{Errc::kStopped, "the volume has stopped on this node"};
   co_return Use(*this, current_);

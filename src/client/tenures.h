@@ -26,18 +26,20 @@ class Tenures {
 
   Tenures(Loop& loop, std::string volume_name) : name_(std::move(volume_name)), changed_(loop) {}
 
+  // Before run(), which starts with it.
+  void inherit(std::shared_ptr<Tenure> tenure) { current_ = std::move(tenure); }
   // Until close(), or until the heartbeat ends.
-  Task<> run(Heartbeat& heartbeat, Dial dial, PageCache& pages, ReadCache& cache);
+  Task<> run(Heartbeat& heartbeat, const Journal& journal, MakeTenure make);
   // Makes enter() fail, for good.
   void close();
   [[nodiscard]] bool closed() const { return closed_; }
 
   void set_file_redirected(bool redirected) { file_redirected_ = redirected; }
-  [[nodiscard]] bool file_redirected() const { return file_redirected_; }
+  [[nodiscard]] const bool& file_redirected() const { return file_redirected_; }
   // More than one incarnation has ended lately, against this node's will.
   [[nodiscard]] bool keeps_being_evicted() const;
 
-  // Waits for a tenure that has not ended.
+  // Waits for a tenure that is ready, and has not ended.
   Task<Result<Use>> enter();
   // Null between tenures.
   [[nodiscard]] const std::shared_ptr<Tenure>& current() const { return current_; }

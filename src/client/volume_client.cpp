@@ -19,10 +19,12 @@ Task<Result<Attributes>> attributes_of(Task<Result<op::Created>> call) {
 
 }  // namespace
 
-VolumeClient::VolumeClient(Loop& loop, std::string volume_name)
+VolumeClient::VolumeClient(Loop& loop, std::string volume_name, LastingLog* log)
     : loop_(loop),
       name_(std::move(volume_name)),
       gate_(loop),
+      legacy_(log != nullptr ? read_legacy(loop, log->contents()) : std::nullopt),
+      journal_(log),
       pages_(loop),
       tenures_(loop, name_),
       root_(loop, gate_, {.inode = kRootInode, .mode = kTypeDirectory | 0755, .links = 2}),
@@ -32,7 +34,16 @@ VolumeClient::VolumeClient(Loop& loop, std::string volume_name)
 Task<> VolumeClient::run(Heartbeat& heartbeat, Dial dial) {
   node_ = heartbeat.self();
   route_ = &heartbeat.route();
-  return tenures_.run(heartbeat, std::move(dial), pages_, cache_);
+  MakeTenure make = [this, &heartbeat, dial = std::move(dial)] {
+    return std::make_shared<Tenure>(heartbeat, dial, pages_, cache_, journal_,
+                                    tenures_.file_redirected());
+  };
+  begin_journal(heartbeat, make);
+  return tenures_.run(heartbeat, journal_, std::move(make));
+}
+
+bool VolumeClient::is_recovering() const {
+  return tenures_.current() && !tenures_.current()->is_ready();
 }
 
 Task<> VolumeClient::commit_everything(std::shared_ptr<Tenure> tenure, Future<Status> outcome) {
@@ -42,7 +53,7 @@ Task<> VolumeClient::commit_everything(std::shared_ptr<Tenure> tenure, Future<St
 Task<> VolumeClient::stop(Duration patience) {
   tenures_.close();
   const std::shared_ptr<Tenure> tenure = tenures_.current();
-  if (!tenure) co_return;
+  if (!tenure || journal_.is_sealed()) co_return;
   const Future<Status> outcome(loop_);
   gate_.spawn(commit_everything(tenure, outcome));
   const std::optional<Status> committed = co_await outcome.get_within(patience);
@@ -62,9 +73,10 @@ Task<> VolumeClient::set_invalidator(CacheInvalidator* invalidator) {
 }
 
 template <typename Op>
-Task<Result<typename Op::Response>> VolumeClient::call(Op operation) {
-  return tenures_.retrying(
-      [request = std::move(operation)](Tenure& tenure) { return tenure.link().call(request); });
+Task<Result<typename Op::Response>> VolumeClient::call(Op operation, CallId id) {
+  return tenures_.retrying([request = std::move(operation), id](Tenure& tenure) {
+    return tenure.link().call(request, id);
+  });
 }
 
 Task<Status> VolumeClient::ask_for_hand_over(Epoch epoch, NodeId successor) {
@@ -121,19 +133,23 @@ Task<Result<Attributes>> VolumeClient::lookup(InodeId directory, std::string nam
   }
 }
 
-Task<Result<Attributes>> VolumeClient::change_attributes(InodeId inode, AttributeChange change) {
-  return refreshed(
-      tenures_.retrying([=](Tenure& tenure) { return tenure.change_attributes(inode, change); }));
+Task<Result<Attributes>> VolumeClient::change_attributes(InodeId inode, AttributeChange change,
+                                                         CallId id) {
+  return refreshed(tenures_.retrying(
+      [=](Tenure& tenure) { return tenure.change_attributes(inode, change, id); }));
 }
 
-Task<Result<Attributes>> VolumeClient::create(InodeId directory, std::string name, NewInode inode) {
-  return attributes_of(call(op::Create{directory, std::move(name), std::move(inode)}));
+Task<Result<Attributes>> VolumeClient::create(InodeId directory, std::string name, NewInode inode,
+                                              CallId id) {
+  return attributes_of(call(op::Create{directory, std::move(name), std::move(inode)}, id));
 }
 
-Task<Result<Attributes>> VolumeClient::link(InodeId inode, InodeId directory, std::string name) {
+Task<Result<Attributes>> VolumeClient::link(InodeId inode, InodeId directory, std::string name,
+                                            CallId id) {
   const Status whole = co_await confirm_closed(inode);
   if (!whole.ok()) co_return whole.error();
-  Task<Result<Attributes>> linking = refreshed(call(op::Link{inode, directory, std::move(name)}));
+  Task<Result<Attributes>> linking =
+      refreshed(call(op::Link{inode, directory, std::move(name)}, id));
   co_return co_await linking;
 }
 
@@ -145,26 +161,29 @@ void VolumeClient::guess(InodeId directory, const std::string& name,
   if (inode != InodeId{}) guessed.push_back(inode);
 }
 
-Task<Status> VolumeClient::unlink(InodeId directory, std::string name) {
+Task<Status> VolumeClient::unlink(InodeId directory, std::string name, CallId id) {
   op::Remove request{directory, std::move(name), false};
   guess(directory, request.name, request.guessed);
-  return without_value(call(std::move(request)));
+  return without_value(call(std::move(request), id));
 }
 
-Task<Status> VolumeClient::remove_directory(InodeId directory, std::string name) {
-  return without_value(call(op::Remove{directory, std::move(name), true}));
+Task<Status> VolumeClient::remove_directory(InodeId directory, std::string name, CallId id) {
+  return without_value(call(op::Remove{directory, std::move(name), true}, id));
 }
 
 Task<Status> VolumeClient::rename(InodeId from_directory, std::string from_name,
-                                  InodeId to_directory, std::string to_name, RenameMode mode) {
-  Status whole = co_await confirm_closed(from_directory, from_name);
-  if (whole.ok() && mode == RenameMode::kExchange)
+                                  InodeId to_directory, std::string to_name, RenameMode mode,
+                                  CallId id) {
+  const bool was_sent = journal_.inherited_call(id).has_value();
+  Status whole;
+  if (!was_sent) whole = co_await confirm_closed(from_directory, from_name);
+  if (!was_sent && whole.ok() && mode == RenameMode::kExchange)
     whole = co_await confirm_closed(to_directory, to_name);
   if (!whole.ok()) co_return whole;
   op::Rename request{from_directory, std::move(from_name), to_directory, std::move(to_name), mode};
   guess(from_directory, request.from_name, request.guessed);
   guess(to_directory, request.to_name, request.guessed);
-  Task<Status> renaming = without_value(call(std::move(request)));
+  Task<Status> renaming = without_value(call(std::move(request), id));
   co_return co_await renaming;
 }
 
@@ -179,8 +198,8 @@ bool VolumeClient::may_be_privileged(InodeId inode) const {
          !tenure->link().lease().is_open();
 }
 
-Task<Status> VolumeClient::change_xattr(InodeId inode, XattrChange change) {
-  return without_value(call(op::ChangeXattr{inode, std::move(change)}));
+Task<Status> VolumeClient::change_xattr(InodeId inode, XattrChange change, CallId id) {
+  return without_value(call(op::ChangeXattr{inode, std::move(change)}, id));
 }
 
 Task<Result<FileHolders>> VolumeClient::holders(InodeId inode) {

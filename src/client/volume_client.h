@@ -13,7 +13,18 @@ namespace covol {
 
 class VolumeClient final : public Client, public FileServer {
  public:
-  VolumeClient(Loop& loop, std::string volume_name);
+  // `log` may be null. Otherwise this process goes on from what is in it, and leaves the same.
+  VolumeClient(Loop& loop, std::string volume_name, LastingLog* log);
+
+  // Until run().
+  [[nodiscard]] const std::optional<Legacy>& legacy() const { return legacy_; }
+  // See Volume.
+  void close_unclaimed();
+  Task<> prepare_to_freeze(Duration patience);
+  void freeze();
+  // After freeze(): no write is in doubt.
+  void note_rest() { journal_.note_rest(); }
+  [[nodiscard]] bool is_recovering() const;
 
   // Joins the volume and stays in it until stop().
   Task<> run(Heartbeat& heartbeat, Dial dial);
@@ -36,29 +47,40 @@ class VolumeClient final : public Client, public FileServer {
 
   Task<> set_invalidator(CacheInvalidator* invalidator) override;
   [[nodiscard]] bool paused(std::optional<HandleId> handle) const override;
+  std::vector<InheritedHandle> claim_inherited(HandleKeeper keeper,
+                                               const std::string& name) override;
+  void keep_note(HandleId handle, HandleNote note) override;
+  void finish_call(CallId id) override { journal_.finish_call(id); }
+  void forget_inherited_calls(const std::set<CallId>& except) override {
+    journal_.forget_inherited_calls(except);
+  }
   Task<Result<Attributes>> lookup(InodeId directory, std::string name) override;
   Task<Result<Attributes>> attributes(InodeId inode) override;
-  Task<Result<Attributes>> change_attributes(InodeId inode, AttributeChange change) override;
-  Task<Result<Attributes>> create(InodeId directory, std::string name, NewInode inode) override;
-  Task<Result<Attributes>> link(InodeId inode, InodeId directory, std::string name) override;
-  Task<Status> unlink(InodeId directory, std::string name) override;
-  Task<Status> remove_directory(InodeId directory, std::string name) override;
+  Task<Result<Attributes>> change_attributes(InodeId inode, AttributeChange change,
+                                             CallId id) override;
+  Task<Result<Attributes>> create(InodeId directory, std::string name, NewInode inode,
+                                  CallId id) override;
+  Task<Result<Attributes>> link(InodeId inode, InodeId directory, std::string name,
+                                CallId id) override;
+  Task<Status> unlink(InodeId directory, std::string name, CallId id) override;
+  Task<Status> remove_directory(InodeId directory, std::string name, CallId id) override;
   Task<Status> rename(InodeId from_directory, std::string from_name, InodeId to_directory,
-                      std::string to_name, RenameMode mode) override;
+                      std::string to_name, RenameMode mode, CallId id) override;
   Task<Result<std::string>> read_symlink(InodeId inode) override;
   Task<Result<std::vector<DirectoryEntry>>> list(InodeId directory, std::uint64_t cookie) override;
   Task<Result<std::vector<Xattr>>> xattrs(InodeId inode) override;
   [[nodiscard]] bool may_be_privileged(InodeId inode) const override;
-  Task<Status> change_xattr(InodeId inode, XattrChange change) override;
+  Task<Status> change_xattr(InodeId inode, XattrChange change, CallId id) override;
   Task<Result<OpenedFile>> open(InodeId inode, OpenMode mode) override;
   Task<Result<CreatedFile>> create_and_open(InodeId directory, std::string name, NewInode inode,
                                             OpenMode mode) override;
   Task<Result<Attributes>> attributes(HandleId handle) override;
-  Task<Result<Attributes>> change_attributes(HandleId handle, AttributeChange change) override;
+  Task<Result<Attributes>> change_attributes(HandleId handle, AttributeChange change,
+                                             CallId id) override;
   Task<Status> drop_privileges(HandleId handle, bool set_id_too) override;
   Task<Result<std::size_t>> read(HandleId handle, std::uint64_t offset, Scatter data) override;
   Task<Status> write(HandleId handle, std::uint64_t offset, Gather data) override;
-  Task<Status> append(HandleId handle, ByteView data) override;
+  Task<Status> append(HandleId handle, ByteView data, CallId id) override;
   Task<Status> change_space(HandleId handle, SpaceChange change) override;
   Task<Result<std::vector<Stretch>>> stretches(HandleId handle, std::uint64_t offset,
                                                std::uint64_t length_bytes) override;
@@ -103,6 +125,8 @@ class VolumeClient final : public Client, public FileServer {
     RecentIo io;
     Process opener{};
     bool made_the_file = false;
+    bool lost = false;  // Before this process.
+    HandleNote note{};
   };
   struct Access {
     Tenures::Use tenure;
@@ -118,7 +142,7 @@ class VolumeClient final : public Client, public FileServer {
   };
 
   template <typename Op>
-  Task<Result<typename Op::Response>> call(Op operation);
+  Task<Result<typename Op::Response>> call(Op operation, CallId id = {});
   Task<Result<Attributes>> current_attributes(InodeId inode);
   Task<Result<Attributes>> settled_attributes(InodeId inode);
   Task<Result<Attributes>> refreshed(Task<Result<Attributes>> change);
@@ -144,21 +168,32 @@ class VolumeClient final : public Client, public FileServer {
   // Adds what the name leads to, if that is cached.
   void guess(InodeId directory, const std::string& name, std::vector<InodeId>& guessed) const;
   Task<Status> confirm_closed(InodeId directory, std::string name);
-  Task<Status> write_at(HandleId handle, std::optional<std::uint64_t> offset, Gather data);
+  Task<Status> write_at(HandleId handle, std::optional<std::uint64_t> offset, Gather data,
+                        CallId id);
   Task<> run_errand(op::FileWork work, Errand errand, Future<Result<Bytes>> response);
   Task<> sync_for_close(Access it, Future<Status> outcome);
   Task<> watch_close(InodeId inode, Future<Status> outcome);
   Task<> commit_everything(std::shared_ptr<Tenure> tenure, Future<Status> outcome);
 
+  // In volume_client_restart.cpp.
+  void begin_journal(const Heartbeat& heartbeat, const MakeTenure& make);
+  void inherit_handle(const kept::Opened& it, const std::shared_ptr<Tenure>& tenure);
+  void note_handle(HandleId handle);
+  void note_unconfirmed(InodeId inode);
+  void recount();
+
   Loop& loop_;
   std::string name_;
   Gate gate_;
+  std::optional<Legacy> legacy_;
+  Journal journal_;
   PageCache pages_;
   ReadCache cache_;
   Tenures tenures_;
   LastKnown<Attributes> root_;
   LastKnown<SpaceUsage> space_;
   std::unordered_map<HandleId, Handle> handles_;
+  std::set<HandleId> unclaimed_;
   std::uint64_t last_handle_ = 0;
   std::map<InodeId, Unconfirmed> unconfirmed_;
   Condition confirmed_;

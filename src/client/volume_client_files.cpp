@@ -16,11 +16,13 @@ OpenedFile VolumeClient::add_handle(FileRef file, OpenMode mode) {
   if (const auto it = unconfirmed_.find(file->inode);
       mode.writable && it != unconfirmed_.end() && it->second.closes == 0) {
     unconfirmed_.erase(it);
+    note_unconfirmed(file->inode);
   }
   if (mode.cached) pages_.handle_opened(file->inode, mode, file->size_bytes);
   const TimePoint now = loop_.now();
   handles_.emplace(opened.handle,
                    Handle{mode, tenures_.current(), std::move(file), now, RecentIo(now)});
+  note_handle(opened.handle);
   return opened;
 }
 
@@ -47,7 +49,7 @@ Task<Result<OpenedFile>> VolumeClient::open_at_once(InodeId inode, OpenMode mode
 
 Task<Result<CreatedFile>> VolumeClient::create_in(Tenure& tenure, op::Create request,
                                                   OpenMode mode) {
-  const Result<op::Created> created = co_await tenure.link().call(std::move(request));
+  const Result<op::Created> created = co_await tenure.link().call(std::move(request), mode.call);
   if (!created.ok()) co_return created.error();
   const InodeId inode = created->attributes.inode;
   if (created->granted) {
@@ -76,6 +78,7 @@ void VolumeClient::close(HandleId handle) {
   if (!closed) return;
   Handle& it = closed.mapped();
   it.tenure->locks().release(*it.file, handle);
+  if (it.mode.keeper != HandleKeeper::kNobody) journal_.note(kept::Closed{handle});
   if (it.mode.cached) pages_.handle_closed(it.file->inode, it.mode);
   const InodeId inode = std::exchange(it.file, nullptr)->inode;
   if (it.made_the_file) it.tenure->files().finish_writing(inode);
@@ -89,12 +92,14 @@ Status VolumeClient::check(HandleId handle) const {
   const Handle& it = found->second;
   const Status& standing = it.tenure->link().lease().standing();
   if (standing.ok()) return {};
-  return it.mode.writable || LockKeeper::is_locked_through(*it.file, handle) ? standing : Status{};
+  const bool ends = it.lost || it.mode.writable || LockKeeper::is_locked_through(*it.file, handle);
+  return ends ? standing : Status{};
 }
 
 bool VolumeClient::paused(std::optional<HandleId> handle) const {
   const Link* link = current_link();
-  if (tenures_.closed() || (link != nullptr && link->lease().is_open())) return false;
+  if (tenures_.closed() || (link != nullptr && link->lease().is_open() && !is_recovering()))
+    return false;
   return !handle || check(*handle).ok();  // If not, it fails at once.
 }
 
@@ -103,15 +108,21 @@ Task<Result<VolumeClient::Access>> VolumeClient::access(HandleId handle) {
   for (;;) {
     if (const Status usable = check(handle); !usable.ok()) co_return usable.error();
     const Handle& it = handles_.at(handle);
-    if (it.tenure->link().lease().standing().ok() && !tenures_.closed()) {
+    const bool stands = it.tenure->link().lease().standing().ok() && !tenures_.closed();
+    if (stands && it.tenure->is_ready()) {
       co_return Access{Tenures::Use(tenures_, it.tenure), it.file, it.mode};
     }
     const std::shared_ptr<Tenure> former = it.tenure;
+    if (stands) {
+      std::ignore = co_await former->await_readiness();
+      continue;
+    }
     const Result<OpenedFile> reopened = co_await open_at_once(it.file->inode, it.mode);
     if (!reopened.ok()) co_return reopened.error();
     if (handles_.contains(handle) && handles_.at(handle).tenure == former) {
       std::swap(handles_.at(handle).tenure, handles_.at(reopened->handle).tenure);
       std::swap(handles_.at(handle).file, handles_.at(reopened->handle).file);
+      note_handle(handle);
     }
     close(reopened->handle);
   }
@@ -136,9 +147,10 @@ std::invoke_result_t<Action, const VolumeClient::Access&> VolumeClient::retrying
   }
 }
 
-Task<Result<Attributes>> VolumeClient::change_attributes(HandleId handle, AttributeChange change) {
-  return refreshed(retrying(handle, [change](const Access& it) {
-    return it.tenure->change_attributes(it.file->inode, change);
+Task<Result<Attributes>> VolumeClient::change_attributes(HandleId handle, AttributeChange change,
+                                                         CallId id) {
+  return refreshed(retrying(handle, [change, id](const Access& it) {
+    return it.tenure->change_attributes(it.file->inode, change, id);
   }));
 }
 
@@ -186,21 +198,24 @@ Task<Result<std::size_t>> VolumeClient::read(HandleId handle, std::uint64_t offs
 }
 
 Task<Status> VolumeClient::write_at(HandleId handle, std::optional<std::uint64_t> offset,
-                                    Gather data) {
+                                    Gather data, CallId id) {
   const auto ended = [&, started = loop_.now()](Status outcome) {
     return counted(handle, IoKind::kWrite, started, data.size(), std::move(outcome));
   };
   const Result<Access> it = co_await access_for_writing(handle);
   if (!it.ok()) co_return ended(it.error());
   Tenure& tenure = *it->tenure;
-  const bool redirected = tenure.redirects();
+  // An append that an earlier process has made, or sent to the coordinator.
+  const std::optional<kept::Called> earlier = journal_.inherited_call(id);
+  if (earlier && earlier->request == 0) co_return Status{};
+  const bool redirected = earlier || tenure.redirects();
   std::optional<Tenure::DirectChange> direct;
   if (!redirected) direct.emplace(tenure);
   const Bytes own = redirected && data.is_guests() ? data.copy() : Bytes();
   if (redirected && data.is_guests()) data = own;
   Task<Result<std::uint64_t>> writing =
-      redirected ? tenure.redirected_io().write(*it->file, offset, data.buffer())
-                 : tenure.io().write(*it->file, offset, data, nullptr, !it->mode.cached);
+      redirected ? tenure.redirected_io().write(*it->file, offset, data.buffer(), id)
+                 : tenure.io().write(*it->file, offset, data, nullptr, !it->mode.cached, id);
   const Result<std::uint64_t> start = co_await writing;
   if (!start.ok()) co_return ended(start.error());
   if (offset) pages_.note_size(it->file->inode, *offset + data.size());
@@ -269,11 +284,11 @@ Task<Result<std::vector<Stretch>>> VolumeClient::stretches(HandleId handle, std:
 }
 
 Task<Status> VolumeClient::write(HandleId handle, std::uint64_t offset, Gather data) {
-  return write_at(handle, offset, data);
+  return write_at(handle, offset, data, {});
 }
 
-Task<Status> VolumeClient::append(HandleId handle, ByteView data) {
-  return write_at(handle, std::nullopt, data);
+Task<Status> VolumeClient::append(HandleId handle, ByteView data, CallId id) {
+  return write_at(handle, std::nullopt, data, id);
 }
 
 Task<Status> VolumeClient::flush(HandleId handle) {
@@ -297,9 +312,11 @@ Task<Status> VolumeClient::flush(HandleId handle) {
 Task<> VolumeClient::watch_close(InodeId inode, Future<Status> outcome) {
   Unconfirmed& file = unconfirmed_[inode];
   ++file.closes;
+  note_unconfirmed(inode);
   const Status synced = co_await outcome.get();
   file.lost = file.lost || !synced.ok();
   if (--file.closes == 0 && !file.lost) unconfirmed_.erase(inode);
+  note_unconfirmed(inode);
   confirmed_.notify_all();
 }
 

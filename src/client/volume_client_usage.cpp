@@ -39,7 +39,9 @@ Status VolumeClient::counted(HandleId handle, IoKind kind, TimePoint started, st
 
 void VolumeClient::name_opener(HandleId handle, const Process& opener) {
   const auto it = handles_.find(handle);
-  if (it != handles_.end() && it->second.opener.id == 0) it->second.opener = opener;
+  if (it == handles_.end() || it->second.opener.id != 0) return;
+  it->second.opener = opener;
+  note_handle(handle);
 }
 
 std::size_t VolumeClient::open_handles() {

@@ -56,6 +56,18 @@ Task<Status> Cluster::stop() {
   co_return Status{};
 }
 
+Task<Status> Cluster::prepare_to_freeze() {
+  stopping_ = true;
+  const Semaphore::Permit turn = co_await ending_.acquire();
+  if (member_ && !member_stopped_) co_await member_->prepare_to_freeze();
+  co_return Status{};
+}
+
+Task<Status> Cluster::freeze() {
+  if (member_ && !std::exchange(member_stopped_, true)) co_await member_->freeze();
+  co_return Status{};
+}
+
 Task<> Cluster::stop_member() {
   const Semaphore::Permit turn = co_await ending_.acquire();
   if (member_ && !std::exchange(member_stopped_, true)) co_await member_->stop();

@@ -25,6 +25,9 @@ class Cluster {
   // Takes up the membership that the state folder holds, if any.
   Task<Status> start();
   Task<Status> stop();
+  // See ClusterMember.
+  Task<Status> prepare_to_freeze();
+  Task<Status> freeze();
 
   // Both return the registry with this node in it.
   Task<Result<Registry>> init(std::string name);

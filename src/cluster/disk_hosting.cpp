@@ -56,6 +56,11 @@ Task<Status> HostedDisk::stop() {
   co_return Status{};
 }
 
+Task<Status> HostedDisk::freeze() {
+  if (!std::exchange(shut_, true) && export_) export_->freeze();
+  co_return Status{};
+}
+
 Task<> HostedDisk::set_barrier_wait(Duration wait) {
   tenure_->set_barrier_wait(wait);
   co_return;

@@ -21,6 +21,8 @@ class HostedDisk {
   Task<> start(DiskTenureSpec spec);
   // Expels the clients. A reservation that is the node's stays.
   Task<Status> stop();
+  // Leaves the clients to the next process.
+  Task<Status> freeze();
 
   Task<> set_barrier_wait(Duration wait);
 

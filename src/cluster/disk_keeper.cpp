@@ -97,6 +97,13 @@ void DiskKeeper::stop() {
   wake_.notify_all();
 }
 
+Future<Status> DiskKeeper::freeze() const {
+  if (hosted_) return thread_.inbox().call(parts_.loop, hosted_->freeze());
+  Future<Status> idle(parts_.loop);
+  idle.set({});
+  return idle;
+}
+
 std::optional<Future<DiskHealth>> DiskKeeper::health(DiskTerm term) const {
   if (term != taken_up_.term) return std::nullopt;
   if (hosted_) return thread_.inbox().call(parts_.loop, hosted_->health());

@@ -19,6 +19,8 @@ class DiskKeeper {
   void follow();
   // A disk without clients is given to another node, if that can be done quickly.
   void stop();
+  // See HostedDisk.
+  [[nodiscard]] Future<Status> freeze() const;
 
   // Nothing unless it has taken that term up. The keeper need not outlive the future.
   [[nodiscard]] std::optional<Future<DiskHealth>> health(DiskTerm term) const;

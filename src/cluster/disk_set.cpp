@@ -73,6 +73,13 @@ Task<> DiskSet::stop() {
   co_await jobs_->running.drain();
 }
 
+Task<> DiskSet::freeze() {
+  if (!jobs_) co_return;
+  std::vector<Future<Status>> freezes;
+  for (const auto& [name, keeper] : jobs_->keepers) freezes.push_back(keeper.freeze());
+  for (const Future<Status>& frozen : freezes) std::ignore = co_await frozen.get();
+}
+
 Task<std::vector<DiskReport>> DiskSet::report() {
   std::vector<DiskReport> reports;
   if (!jobs_) co_return reports;

@@ -19,6 +19,8 @@ class DiskSet {
   void follow();
   // The volumes still run, and the registry can still be changed, until this ends.
   Task<> stop();
+  // Leaves the disks' clients to the next process, which takes the disks back as after a crash.
+  Task<> freeze();
   // Waits briefly at most.
   Task<std::vector<DiskReport>> report();
   // From any node: moves away those of that node's disks that have no clients. Returns a remark,

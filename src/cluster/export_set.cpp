@@ -15,11 +15,6 @@ using namespace std::chrono_literals;
 constexpr Duration kExportChangeLimit = 15s;
 constexpr Duration kExportHealthLimit = 1s;
 
-Task<> deliver(Task<Status> change, Future<Status> outcome) {
-  Status status = co_await change;
-  outcome.set(std::move(status));
-}
-
 // From the loop `caller` to that of the inbox.
 Task<Status> call_across(Loop& caller, Inbox& inbox, Task<Status> task) {
   const Future<Status> outcome = inbox.call(caller, std::move(task));

@@ -32,7 +32,8 @@ struct ExportOrder {
   InodeId inode{};
   bool read_only = false;
   ExportMemo memo{};
-  std::string vhost_socket;  // Empty for none.
+  std::string vhost_socket;     // Empty for none.
+  std::string parcel_prefix{};  // For what it leaves in the Estate.
   // Both are for the volume's loop. A memo is durable when its task succeeds.
   std::function<Task<Status>(ExportMemo)> store_memo;
   std::function<std::string(NodeId)> name_of_node;
@@ -50,6 +51,8 @@ class ServedFile {
   // Ends its clients, flushes, and frees its name and its file. Waits out a pause; may overlap.
   // kRefused: it has clients, and no `force`. kIo: it has failed; only a later call frees its name.
   virtual Task<Status> close(bool force) = 0;
+  // Leaves its clients to the next process. Nothing else may follow.
+  virtual void freeze() = 0;
 };
 
 // May be called from several loops at once.

@@ -10,6 +10,7 @@
 #include "cluster/network.h"
 #include "lun/lun_info.h"
 #include "lun/path.h"
+#include "runtime/estate.h"
 #include "runtime/loop_thread.h"
 
 namespace covol {
@@ -49,10 +50,16 @@ class Mount {
   // Only after stop() has ended.
   virtual ~Mount() = default;
 
+  // Why the volume is not at its path at present, as after umount(8). Empty if it is.
+  [[nodiscard]] virtual std::string absence() const = 0;
   // Admits no new users, and goes on serving the open files.
   virtual Task<> detach() = 0;
   // Cuts off the remaining users. Call it once the volume has stopped.
   virtual Task<> stop() = 0;
+  // Whether the process could end now without anything hanging.
+  [[nodiscard]] virtual bool is_at_rest() const = 0;
+  // Leaves its users to the next process. Nothing else may follow.
+  virtual void freeze() = 0;
 };
 
 // May be called from several loops at once.
@@ -63,9 +70,14 @@ class Mounter {
   [[nodiscard]] virtual std::string path_of(const std::string& volume_name) const = 0;
   // Blocks. Removes the dead mounts that a crash has left, but for those of these volumes.
   virtual void clear_leftovers(const std::vector<std::string>& volume_names) = 0;
-  // `client` must outlive the mount.
+  // `client` must outlive the mount. The names of its parcels start with `parcel_prefix`.
   virtual Task<Result<std::unique_ptr<Mount>>> mount(EventLoop& loop, Client& client,
-                                                     std::string volume_name) = 0;
+                                                     std::string volume_name,
+                                                     std::string parcel_prefix) = 0;
+  // The same, for the mount that an earlier process has left. Null if there is none.
+  virtual Task<std::unique_ptr<Mount>> resume(EventLoop& loop, Client& client,
+                                              std::string volume_name,
+                                              std::string parcel_prefix) = 0;
 };
 
 // All of it must outlive the Cluster.
@@ -77,6 +89,7 @@ struct Host {
   LunFinder& luns;
   Mounter* mounter = nullptr;    // None in a daemon that was built without FUSE.
   Exporter* exporter = nullptr;  // Without one, exports are refused.
+  Estate* estate = nullptr;      // Without one, nothing outlives the process.
 };
 
 }  // namespace covol

@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "base/log.h"
-#include "cluster/watched_mount.h"
+#include "cluster/volume_parcels.h"
 #include "platform/memory.h"
 
 namespace covol {
@@ -18,6 +18,9 @@ constexpr Duration kReadyPollInterval = 50ms;
 constexpr Duration kMountRetryInterval = 2s;
 constexpr Duration kSpaceLimit = 500ms;
 constexpr Duration kExportsPatience = 4s;
+// Before a restart, while I/O goes on; and then while that of other volumes may be waiting.
+constexpr Duration kPreparingPatience = 5s;
+constexpr Duration kRestingPatience = 500ms;
 constexpr std::uint64_t kShrinkStepBytes = 32 * kMiB;
 constexpr Duration kShrinkPause = 1ms;
 // Calls cannot be cancelled, so those whose callers have given up must not pile up for ever.
@@ -29,11 +32,6 @@ std::uint32_t microseconds_of(Duration duration) {
       std::clamp<std::int64_t>(count, 0, std::numeric_limits<std::uint32_t>::max()));
 }
 
-std::string absence_of(const Mount* mount) {
-  const auto* watched = dynamic_cast<const WatchedMount*>(mount);
-  return watched == nullptr ? "" : watched->absence();
-}
-
 }  // namespace
 
 HostedVolume::HostedVolume(const Host& host, LoopThread& thread, VolumeConfig config, bool served,
@@ -43,7 +41,7 @@ HostedVolume::HostedVolume(const Host& host, LoopThread& thread, VolumeConfig co
       config_(std::move(config)),
       served_(served),
       canvasser_(std::move(canvasser)),
-      exports_(thread, host.exporter),
+      exports_(thread, host.exporter, front_end_prefix_of(config_.id)),
       usable_(thread.loop()),
       stopping_(thread.loop()),
       stopped_(thread.loop()),
@@ -55,20 +53,49 @@ Task<> HostedVolume::start(NodeNames names) {
   exports_.set_node_names(std::move(names));
   const ReservationKey key = reservation_key(config_.cluster, config_.self);
   paths_ = host_.luns.paths_to(thread_.loop(), config_.lun_id, key);
-  volume_ = Volume::start(thread_.loop(), config_, *paths_, *this);
+  if (host_.estate != nullptr) {
+    journal_ = keep_journal(*host_.estate, config_.id, served_ ? config_.name : "");
+  }
+  volume_ = Volume::start(thread_.loop(), config_, *paths_, *this, journal_.get());
+  // Their handles are unknown, and their numbers will be given out again.
+  if (host_.estate != nullptr && !volume_->is_heir()) {
+    host_.estate->drop_all(front_end_prefix_of(config_.id));
+  }
   meter_ = std::make_unique<VolumeMeter>(thread_.loop(), *volume_);
   if (served_) mounting_.spawn(mount_when_ready());
   co_return;
 }
 
+Task<> HostedVolume::take_up_inheritance() {
+  const std::string prefix = front_end_prefix_of(config_.id);
+  TimePoint deadline = thread_.loop().now() + kResumeLimit;
+  for (bool attached = false; !attached && !stopping_.is_set();) {
+    attached = co_await volume_->await_attachment(kReadyPollInterval);
+    if (attached || thread_.loop().now() < deadline) continue;
+    deadline = TimePoint::max();
+    log::error("{}: still unavailable after the restart, so its open files give errors",
+               config_.name);
+    host_.estate->drop_all(prefix);
+  }
+  if (stopping_.is_set()) co_return;
+  if (host_.mounter != nullptr) {
+    mount_ =
+        co_await host_.mounter->resume(thread_.loop(), volume_->client(), config_.name, prefix);
+  }
+  exports_.start(volume_->client());
+  volume_->close_unclaimed();
+}
+
 Task<> HostedVolume::mount_when_ready() {
+  if (volume_->is_heir()) co_await take_up_inheritance();
   while (!stopping_.is_set() && volume_->state().mode == VolumeMode::kUnavailable) {
     co_await stopping_.wait_for(kReadyPollInterval);
   }
   if (!stopping_.is_set()) exports_.start(volume_->client());
-  while (!stopping_.is_set() && host_.mounter != nullptr) {
+  const std::string prefix = front_end_prefix_of(config_.id);
+  while (!stopping_.is_set() && host_.mounter != nullptr && !mount_) {
     Result<std::unique_ptr<Mount>> mounted =
-        co_await host_.mounter->mount(thread_.loop(), volume_->client(), config_.name);
+        co_await host_.mounter->mount(thread_.loop(), volume_->client(), config_.name, prefix);
     if (mounted.ok()) {
       mount_ = std::move(*mounted);
       mount_problem_.clear();
@@ -109,6 +136,7 @@ Task<Status> HostedVolume::stop(Duration patience) {
     co_return Status{};
   }
   stopping_.set();
+  if (host_.estate != nullptr) host_.estate->drop_all(parcel_prefix_of(config_.id));
   co_await mounting_.drain();
   if (mount_) co_await mount_->detach();
   co_await exports_.stop(kExportsPatience);
@@ -121,8 +149,30 @@ Task<Status> HostedVolume::stop(Duration patience) {
   meter_.reset();
   mount_.reset();
   volume_.reset();
+  journal_.reset();
   paths_.reset();
   stopped_.set();
+  co_return Status{};
+}
+
+Task<Status> HostedVolume::prepare_to_freeze() {
+  if (stopping_.is_set()) co_return Status{};
+  const Future<Status> prepared(thread_.loop());
+  calls_.spawn(deliver(volume_->prepare_to_freeze(kPreparingPatience), prepared));
+  co_return co_await prepared.get();
+}
+
+Task<Status> HostedVolume::freeze() {
+  Loop& loop = thread_.loop();
+  const TimePoint deadline = loop.now() + kRestingPatience;
+  while (mount_ && !mount_->is_at_rest() && loop.now() < deadline) co_await sleep(loop, 1ms);
+  if (stopping_.is_set()) co_return Status{};
+  // All in one turn of the loop, so that the clients have heard just what the journal holds.
+  stopping_.set();
+  exports_.freeze();
+  if (mount_) mount_->freeze();
+  volume_->freeze();
+  co_await volume_->stop(Duration::zero());
   co_return Status{};
 }
 
@@ -220,7 +270,7 @@ VolumeReport HostedVolume::state() const {
   report.eligible = candidacy.eligible;
   report.running = true;
   report.has_stragglers = state.has_stragglers;
-  const std::string problem = usable_.is_set() ? absence_of(mount_.get()) : mount_problem_;
+  const std::string problem = mount_ ? mount_->absence() : mount_problem_;
   const bool mounted = usable_.is_set() && problem.empty();
   if (mounted) report.mounted_as = config_.name;
   for (const auto& [name, health] : exports_.healths()) report.exports.push_back(name);

@@ -38,6 +38,11 @@ class HostedVolume final : private Peers {
   // Like stop(), but kRefused while that would cut off more than `allowed`.
   Task<Status> stop_if_idle(Duration patience, Sacrifice allowed);
 
+  // For a restart, in this order. After the second, its clients wait for the next process, and
+  // nothing else may be asked of it.
+  Task<Status> prepare_to_freeze();
+  Task<Status> freeze();
+
   // Applies those of the settings that can change while the volume runs.
   Task<> configure(VolumeConfig config, NodeNames names);
   Task<Status> move_to(NodeId successor, std::optional<Epoch> expected);
@@ -68,18 +73,13 @@ class HostedVolume final : private Peers {
   }
 
  private:
-  template <typename T>
-  static Task<> deliver(Task<T> task, Future<T> result) {
-    T value = co_await task;
-    result.set(std::move(value));
-  }
-
   std::unique_ptr<Channel> dial(NodeId node, Lane lane) override;
   Task<std::vector<Candidacy>> canvass(Duration limit) override;
   Task<std::optional<Candidacy>> ask(NodeId node, Duration limit) override;
 
   [[nodiscard]] VolumeReport state() const;
   [[nodiscard]] Status check_serving() const;
+  Task<> take_up_inheritance();
   Task<> mount_when_ready();
   Task<> resize_cache();
 
@@ -89,6 +89,7 @@ class HostedVolume final : private Peers {
   const bool served_;
   const Canvasser canvasser_;
   std::unique_ptr<PathSource> paths_;
+  std::unique_ptr<LastingLog> journal_;
   std::unique_ptr<Volume> volume_;
   std::unique_ptr<VolumeMeter> meter_;
   std::unique_ptr<Mount> mount_;

@@ -68,6 +68,9 @@ void ClusterMember::start() {
   for (const std::string& problem : problems_) log::warning("{}", problem);
   follow(registry());
   timeline_.start();
+  // Their clients are waiting, and the node has not been away for long.
+  volumes_.inherit(registry());
+  exports_.restore();
   tasks_.spawn(begin());
 }
 
@@ -102,12 +105,29 @@ Task<> ClusterMember::hand_over() {
   handed_over_.set();
 }
 
+Task<> ClusterMember::await_hand_over() {
+  tasks_.spawn(hand_over());
+  co_await handed_over_.wait_for(kHandOverLimit);
+}
+
+Task<> ClusterMember::prepare_to_freeze() {
+  leaving_.set();
+  volumes_.withdraw();
+  co_await await_hand_over();
+  co_await volumes_.prepare_to_freeze();
+}
+
+Task<> ClusterMember::freeze() {
+  stopping_.set();
+  co_await disks_.freeze();
+  co_await volumes_.freeze();
+}
+
 Task<> ClusterMember::stop() {
   leaving_.set();
   volumes_.withdraw();
   if (begun_) co_await disks_.stop();
-  tasks_.spawn(hand_over());
-  co_await handed_over_.wait_for(kHandOverLimit);
+  co_await await_hand_over();
   stopping_.set();
   tasks_.spawn(registrar_.stop());
   co_await volumes_.stop();

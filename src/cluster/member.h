@@ -48,6 +48,10 @@ class ClusterMember final : public PeerHandler {
   // Hands over what the node owns, then stops the volumes, serving their peers meanwhile, and the
   // background work.
   Task<> stop();
+  // For a restart, in this order. The first hands over what the node owns too, while I/O goes on.
+  // The second leaves the clients to the next process, and nothing else may follow it.
+  Task<> prepare_to_freeze();
+  Task<> freeze();
 
   // Valid until the caller next waits.
   [[nodiscard]] const Registry& registry() const { return registrar_.current(); }
@@ -88,6 +92,7 @@ class ClusterMember final : public PeerHandler {
   Task<> clear_leftover_mounts();
   Task<> keep_registry_true();
   Task<> hand_over();
+  Task<> await_hand_over();
 
   const Host& host_;
   Loop& loop_;

@@ -6,10 +6,15 @@
 
 namespace covol {
 
-VolumeExports::VolumeExports(LoopThread& thread, Exporter* exporter)
-    : thread_(thread), exporter_(exporter), closed_(thread.loop()), closing_(thread.loop()) {}
+VolumeExports::VolumeExports(LoopThread& thread, Exporter* exporter, std::string parcel_prefix)
+    : thread_(thread),
+      exporter_(exporter),
+      parcel_prefix_(std::move(parcel_prefix)),
+      closed_(thread.loop()),
+      closing_(thread.loop()) {}
 
-ExportOrder VolumeExports::with_node_names(ExportOrder order) const {
+ExportOrder VolumeExports::completed(ExportOrder order) const {
+  order.parcel_prefix = parcel_prefix_;
   order.name_of_node = [this](NodeId node) {
     const auto found = node_names_.find(node);
     return found != node_names_.end() ? found->second : fmt::format("node {}", raw(node));
@@ -22,7 +27,7 @@ Task<Result<InodeId>> VolumeExports::open(Client& client, VolumePath path, Expor
   if (!found.ok()) co_return found.error();
   const std::string name = order.name;
   order.inode = found->inode;
-  order = with_node_names(std::move(order));
+  order = completed(std::move(order));
   const Result<std::shared_ptr<ServedFile>> file =
       co_await exporter_->open(thread_, client, std::move(order));
   if (!file.ok()) co_return file.error();
@@ -43,7 +48,7 @@ void VolumeExports::restore(ExportOrder order) {
     dormant_.emplace(name, std::move(order));
     return;
   }
-  files_.emplace(name, exporter_->restore(thread_, *client_, with_node_names(std::move(order))));
+  files_.emplace(name, exporter_->restore(thread_, *client_, completed(std::move(order))));
   publish(name);
 }
 
@@ -77,6 +82,11 @@ ExportHealths VolumeExports::healths() const {
     found[name].problem = "its volume is not in service on this node; see 'covol volume state'";
   }
   return found;
+}
+
+void VolumeExports::freeze() {
+  stopping_ = true;
+  for (const auto& [name, file] : files_) file->freeze();
 }
 
 Task<> VolumeExports::stop(Duration patience) {

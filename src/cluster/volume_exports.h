@@ -17,7 +17,7 @@ using ExportHealths = std::map<std::string, ExportHealth>;
 // distinct.
 class VolumeExports {
  public:
-  VolumeExports(LoopThread& thread, Exporter* exporter);
+  VolumeExports(LoopThread& thread, Exporter* exporter, std::string parcel_prefix);
 
   void set_node_names(NodeNames names) { node_names_ = std::move(names); }
 
@@ -35,14 +35,16 @@ class VolumeExports {
 
   // Closes them all, and waits for that for at most `patience`. The rest end once the volume stops.
   Task<> stop(Duration patience);
+  void freeze();
   Task<> drain() { return closing_.drain(); }
 
  private:
-  [[nodiscard]] ExportOrder with_node_names(ExportOrder order) const;
+  [[nodiscard]] ExportOrder completed(ExportOrder order) const;
   Task<> close_by_force(std::string name);
 
   LoopThread& thread_;
   Exporter* const exporter_;
+  const std::string parcel_prefix_;
   NodeNames node_names_;
   Client* client_ = nullptr;
   std::map<std::string, ExportOrder> dormant_;

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "cluster/balance_plan.h"
 #include "cluster/settings.h"
+#include "cluster/volume_parcels.h"
 #include "platform/memory.h"
 
 namespace covol {
@@ -59,8 +60,7 @@ VolumeSet::VolumeSet(const Host& host, NodeId self, Recorder record, std::functi
       stopping_(loop_),
       retiring_(loop_) {}
 
-void VolumeSet::follow(const Registry& registry) {
-  if (stopping_.is_set()) return;
+void VolumeSet::learn(const Registry& registry) {
   nodes_.clear();
   for (const NodeEntry& node : registry.nodes) nodes_.emplace(node.id, node.profile.name);
   own_entry_ = *registry.node(self_);
@@ -74,7 +74,27 @@ void VolumeSet::follow(const Registry& registry) {
     wishes_.emplace(entry.id, Wish{config_for(registry, entry, self_, loop_.wall_time()), served,
                                    entry.preference});
   }
+}
 
+void VolumeSet::inherit(const Registry& registry) {
+  if (host_.estate == nullptr) return;
+  if (registry.node(self_) != nullptr) learn(registry);
+  for (const auto& [id, served_as] : journalled_volumes(*host_.estate)) {
+    if (!allowed_.contains(id)) {
+      host_.estate->drop_all(parcel_prefix_of(id));
+      continue;
+    }
+    // A new name, or the end of its service, may be waiting for its files to be closed.
+    Wish former{config_for(registry, *registry.volume(id), self_, loop_.wall_time()),
+                !served_as.empty(), std::nullopt};
+    if (former.served) former.config.name = served_as;
+    start(former);
+  }
+}
+
+void VolumeSet::follow(const Registry& registry) {
+  if (stopping_.is_set()) return;
+  learn(registry);
   for (const auto& [id, wish] : wishes_) {
     if (const Result<HostedVolume*> hosted = find(id); hosted.ok()) {
       (*hosted)->inbox().submit((*hosted)->configure(wish.config, nodes_));
@@ -134,17 +154,33 @@ Task<> VolumeSet::retire(Uuid volume) {
   }
 }
 
+Task<> VolumeSet::on_each(const std::function<Task<Status>(HostedVolume&)>& make_task) {
+  std::vector<Future<Status>> outcomes;
+  for (const auto& [id, running] : volumes_) {
+    outcomes.push_back(running.hosted->inbox().call(loop_, make_task(*running.hosted)));
+  }
+  for (const Future<Status>& outcome : outcomes) {
+    const Status done = co_await outcome.get();
+    INVARIANT(done.ok());
+  }
+}
+
 Task<> VolumeSet::stop() {
   stopping_.set();
-  std::vector<Future<Status>> stops;
-  for (const auto& [id, running] : volumes_) {
-    stops.push_back(running.hosted->inbox().call(loop_, running.hosted->stop(kStopPatience)));
-  }
-  for (const Future<Status>& stop : stops) {
-    const Status stopped = co_await stop.get();
-    INVARIANT(stopped.ok());
-  }
+  const std::function stop_one = [](HostedVolume& it) { return it.stop(kStopPatience); };
+  co_await on_each(stop_one);
   co_await retiring_.drain();
+}
+
+Task<> VolumeSet::prepare_to_freeze() {
+  const std::function prepare = [](HostedVolume& it) { return it.prepare_to_freeze(); };
+  co_await on_each(prepare);
+}
+
+Task<> VolumeSet::freeze() {
+  stopping_.set();
+  const std::function freeze_one = [](HostedVolume& it) { return it.freeze(); };
+  co_await on_each(freeze_one);
 }
 
 Result<HostedVolume*> VolumeSet::find(const Uuid& volume) const {

@@ -23,6 +23,11 @@ class VolumeSet final : public HomeRecord {
   // not, or should under another name, is stopped once it is idle. One that was removed is stopped
   // at once, as its LUN may be put to another use.
   void follow(const Registry& registry);
+  // Before follow(): starts the volumes that an earlier process has left, as they ran there.
+  void inherit(const Registry& registry);
+  // See HostedVolume.
+  Task<> prepare_to_freeze();
+  Task<> freeze();
   // From now on, this node offers to own nothing.
   void withdraw() { withdrawn_ = true; }
   // Stops all volumes side by side. Their peers are served meanwhile.
@@ -69,7 +74,9 @@ class VolumeSet final : public HomeRecord {
     bool retiring = false;
   };
 
+  void learn(const Registry& registry);
   void start(const Wish& wish);
+  Task<> on_each(const std::function<Task<Status>(HostedVolume&)>& make_task);
   [[nodiscard]] bool is_as_wished(const Uuid& volume) const;
   Task<> retire(Uuid volume);
   [[nodiscard]] std::uint16_t rank_for(const Uuid& volume) const;

@@ -65,6 +65,7 @@ class Service {
   Task<msg::Reply> handle(Call& call, const op::CheckRoom& check);
   Task<msg::Reply> handle(Call& call, const op::Refill& refill);
   Task<msg::Reply> handle(Call& call, const op::ReturnSpace& returned);
+  Task<msg::Reply> handle(Call& call, const op::DissolvePool& dissolve);
   // Like Call::change(), but if the volume is full, recalls every pool and tries once more.
   Task<msg::Reply> change_making_room(Call& call, std::vector<InodeId> expected, Call::Work work);
   Task<Status> make_room();

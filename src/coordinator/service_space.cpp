@@ -72,4 +72,11 @@ Task<msg::Reply> Service::handle(Call& call, const op::ReturnSpace& returned) {
   });
 }
 
+Task<msg::Reply> Service::handle(Call& call, const op::DissolvePool& /*dissolve*/) {
+  return call.change({}, [&](Transaction& txn) -> Result<Bytes> {
+    space::dissolve_pool(txn, call.incarnation());
+    return encode(std::ranges::count(space::borrowers(txn), call.incarnation()) == 0);
+  });
+}
+
 }  // namespace covol

@@ -11,6 +11,8 @@ namespace {
 constexpr Duration kDemandDeadline = std::chrono::seconds(60);
 // In units of `dead_after`. Time for a larger group that is cut off to notice, and to take over.
 constexpr int kOutnumberedPatience = 3;
+// For a node that says that its daemon is being replaced. Its guests depend on its incarnation.
+constexpr Duration kRestartPatience = std::chrono::seconds(10);
 // By then, whoever can reach a new coordinator has.
 constexpr Duration kAttachingTime = std::chrono::seconds(2);
 // A removed node may register again before it sees its ban, and an array may bring old keys back.
@@ -59,6 +61,9 @@ std::string_view Warden::charge_against(NodeId node, const Member& member) const
   };
   if (state_.term.roster().bans(node)) return "it was removed from the cluster";
   if (member.unwanted) return "it has started afresh, or was being evicted already";
+  if (member.watch.slot.restarting && !has_lasted(member.last_seen_attached, kRestartPatience)) {
+    return {};
+  }
   if (!member.reclaimed && member.refused_at == member.watch.slot) return "its daemon is gone";
   const bool unheard = has_lasted(member.last_heard, dead_after_);
   if (unheard && has_lasted(member.watch.unchanged_since, dead_after_)) {

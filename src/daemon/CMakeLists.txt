@@ -2,6 +2,10 @@ pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-pull)
 
 covol_library(daemon PUBLIC covol_config covol_rpc
               PRIVATE covol_iscsi covol_nbd PkgConfig::prometheus)
+if(TARGET covol_handover)
+  target_link_libraries(covol_daemon PRIVATE covol_handover)
+  target_compile_definitions(covol_daemon PRIVATE COVOL_HANDOVER)
+endif()
 if(COVOL_FUSE)
   target_link_libraries(covol_daemon PRIVATE covol_fuse)
   target_compile_definitions(covol_daemon PRIVATE COVOL_FUSE)

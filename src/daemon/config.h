@@ -101,5 +101,8 @@ struct Config {
 
 // An error is one line, "FILE:LINE: what is wrong and how to mend it", and shows no secret.
 Result<Config> load_config(const std::string& path);
+// Its two steps.
+Result<std::string> read_config_text(const std::string& path);
+Result<Config> parse_config(const std::string& path, std::string_view text);
 
 }  // namespace covol

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "cluster/cluster.h"
+#include "cluster/volume_parcels.h"
 #include "daemon/adapters.h"
 #include "daemon/metrics_server.h"
 #include "daemon/supervisor.h"
@@ -27,6 +28,8 @@ constexpr Duration kStartLimit = 2min;
 // More than it takes to hand the volumes over, and then their own patience.
 constexpr Duration kStopVolumesLimit = 45s;
 constexpr Duration kStopServersLimit = 5s;
+constexpr Duration kPreparingLimit = 20s;
+constexpr Duration kFreezingLimit = 2s;
 
 // The usual soft limit of 1024 is less than the NBD server's own limits allow.
 void raise_descriptor_limit() {
@@ -61,13 +64,13 @@ class Daemon {
  public:
   Daemon(const Config& config, StateFolder folder, std::unique_ptr<rpc::AdminSocket> socket,
          std::unique_ptr<Mounter> mounter, std::unique_ptr<Exporter> exporter,
-         std::unique_ptr<MetricsServer> metrics)
+         std::unique_ptr<MetricsServer> metrics, Estate* estate)
       : volume_threads_(std::clamp(std::thread::hardware_concurrency(), 1U, kMaxVolumeThreads)),
         network_(rpc::GrpcNetwork::make(cluster_thread_)),
         luns_(make_iscsi_finder(config.iscsi)),
         mounter_(std::move(mounter)),
         exporter_(std::move(exporter)),
-        cluster_(make_host(config), std::move(folder)),
+        cluster_(make_host(config, estate), std::move(folder)),
         socket_(std::move(socket)),
         metrics_(std::move(metrics)) {
     network_->administer(cluster_);
@@ -101,15 +104,24 @@ class Daemon {
     }
   }
 
+  // Whatever is cut short here is as after a crash, which the next process copes with too.
+  [[noreturn]] void leave_to_successor() {
+    cluster_.inbox().block_on(cluster_.prepare_to_freeze(), kPreparingLimit);
+    cluster_.inbox().block_on(cluster_.freeze(), kFreezingLimit);
+    log::info("left to the next covold");
+    std::_Exit(kExitForRestart);
+  }
+
  private:
-  Host make_host(const Config& config) {
+  Host make_host(const Config& config, Estate* estate) {
     Host host{.profile = {config.node.name, config.cluster.addresses, config.iscsi.initiator_name,
                           config.cluster.tiers},
               .cluster_thread = cluster_thread_,
               .network = *network_,
               .luns = *luns_,
               .mounter = mounter_.get(),
-              .exporter = exporter_.get()};
+              .exporter = exporter_.get(),
+              .estate = estate};
     for (LoopThread& thread : volume_threads_) host.volume_threads.push_back(&thread);
     return host;
   }
@@ -147,25 +159,29 @@ Status run_daemon(const Config& config, const DaemonOptions& options) {
   if (!folder.ok()) return folder.error();
   Result<std::unique_ptr<rpc::AdminSocket>> socket = rpc::AdminSocket::reserve(config.admin.socket);
   if (!socket.ok()) return socket.error();
-  Result<std::unique_ptr<Mounter>> mounter = make_mounter(config.node.mount_root);
+  const std::unique_ptr<Estate> own_estate =
+      options.service_estate == nullptr ? open_own_estate(config) : nullptr;
+  Estate* const estate = own_estate ? own_estate.get() : options.service_estate;
+  Result<std::unique_ptr<Mounter>> mounter = make_mounter(config.node.mount_root, estate);
   if (!mounter.ok()) return mounter.error();
   if (options.as_service) {
     const std::optional<Registry> registry = stored_registry(*folder, config.node.name);
     take_precautions(config, registry);
     // A member has had its address before, so the network is more likely late than the file wrong.
-    if (registry && !supervisor.await_addresses()) return {};
+    const bool has_clients = estate != nullptr && !journalled_volumes(*estate).empty();
+    if (registry && !has_clients && !supervisor.await_addresses()) return {};
   }
-  Result<std::unique_ptr<Exporter>> exporter = make_exporter(config);
+  Result<std::unique_ptr<Exporter>> exporter = make_exporter(config, estate);
   if (!exporter.ok()) return exporter.error();
   Result<std::unique_ptr<MetricsServer>> metrics = MetricsServer::listen(config.metrics.listen);
   if (!metrics.ok()) return metrics.error();
 
   Daemon daemon(config, std::move(*folder), std::move(*socket), std::move(*mounter),
-                std::move(*exporter), std::move(*metrics));
+                std::move(*exporter), std::move(*metrics), estate);
   Status started = daemon.start(config.admin);
   if (started.ok()) {
     log::info("covold {} is serving {}", program_version(), config.admin.socket);
-    supervisor.watch(daemon.cluster());
+    if (supervisor.watch(daemon.cluster(), estate) == Ending::kRestart) daemon.leave_to_successor();
   }
   daemon.stop();
   if (started.ok()) log::info("stopped");

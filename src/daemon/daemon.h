@@ -4,17 +4,20 @@
 #include <string>
 
 #include "base/result.h"
-#include "daemon/config.h"
+#include "daemon/succession.h"
 
 namespace covol {
 
 struct DaemonOptions {
   std::string config_path{kDefaultConfigPath};  // Read again at SIGHUP.
   bool as_service = false;
+  Estate* service_estate = nullptr;  // Otherwise it finds its own.
+  std::string config_problem;        // See ChosenConfig.
 };
 
 // Serves until SIGTERM or SIGINT, and fails only if it cannot start. Call it before any thread is
-// started. Ends the process itself if stopping takes too long.
+// started. Ends the process itself if stopping takes too long, and at SIGUSR2, when it leaves its
+// clients to the next process.
 Status run_daemon(const Config& config, const DaemonOptions& options);
 
 }  // namespace covol

@@ -110,6 +110,11 @@ class PublishedFile final : public ServedFile {
     co_return closed;
   }
 
+  void freeze() override {
+    if (vhost_) vhost_->freeze();
+    file_->freeze();
+  }
+
  private:
   nbd::Server& server_;
   LoopThread& thread_;
@@ -121,6 +126,11 @@ class PublishedFile final : public ServedFile {
 
 class SocketExporter final : public Exporter {
  public:
+  explicit SocketExporter(Estate* estate)
+      : estate_(estate),
+        server_(
+            nbd::Server::make(nbd::Server::kHandshakeLimit, nbd::Server::kSharedBytes, estate)) {}
+
   Status listen(const Config& config) {
     socket_ = config.nbd.socket;
     group_ = config.nbd.group_id;
@@ -209,13 +219,20 @@ class SocketExporter final : public Exporter {
                                       const std::shared_ptr<FileExport>& file) {
     std::unique_ptr<vhost::Server> vhost;
     if constexpr (kHasVhost) {
-      const vhost::ServerSpec spec{order.name, order.vhost_socket, group_, order.read_only, file};
+      const vhost::ServerSpec spec{order.name,
+                                   order.vhost_socket,
+                                   group_,
+                                   order.read_only,
+                                   file,
+                                   estate_,
+                                   order.parcel_prefix + "vhost." + order.name};
       if (!spec.path.empty()) vhost = vhost::Server::make(thread.loop(), spec);
     }
     return std::make_shared<PublishedFile>(*server_, thread, order.name, file, std::move(vhost));
   }
 
-  const std::unique_ptr<nbd::Server> server_ = nbd::Server::make();
+  Estate* const estate_;
+  const std::unique_ptr<nbd::Server> server_;
   std::string socket_;
   std::optional<std::uint32_t> group_;
   std::filesystem::path mount_root_;
@@ -225,8 +242,8 @@ class SocketExporter final : public Exporter {
 
 }  // namespace
 
-Result<std::unique_ptr<Exporter>> make_exporter(const Config& config) {
-  auto exporter = std::make_unique<SocketExporter>();
+Result<std::unique_ptr<Exporter>> make_exporter(const Config& config, Estate* estate) {
+  auto exporter = std::make_unique<SocketExporter>(estate);
   const Status listening = exporter->listen(config);
   if (!listening.ok()) return listening.error();
   return {std::move(exporter)};

@@ -24,17 +24,57 @@ int exit_status_of(const covol::Status& outcome) {
   return outcome.ok() ? 0 : fail(outcome.error().message, kFailure);
 }
 
+int check(const std::string& config_path, std::uint32_t hand_over_version) {
+  const covol::Result<covol::Config> config = covol::load_config(config_path);
+  if (!config.ok()) return fail(config.error().message, kFailure);
+  if (hand_over_version != covol::kHandOverVersion) {
+    return fail(fmt::format("this covold reads hand-over format {}, not {}; drain the node, stop "
+                            "the running covold, and start this one",
+                            covol::kHandOverVersion, hand_over_version),
+                kFailure);
+  }
+  fmt::print("{} is valid\n", covol::printable(config_path));
+  return 0;
+}
+
+int serve(covol::DaemonOptions options) {
+  const std::unique_ptr<covol::Estate> estate =
+      options.as_service ? covol::open_service_estate() : nullptr;
+  const covol::Result<covol::ChosenConfig> chosen =
+      covol::choose_config(options.config_path, estate.get());
+  covol::Status outcome = covol::status_of(chosen);
+  if (chosen.ok()) {
+    covol::log::set_level(chosen->config.node.log_level);
+    if (!chosen->problem.empty()) covol::log::error("{}", chosen->problem);
+    options.service_estate = estate.get();
+    options.config_problem = chosen->problem;
+    outcome = covol::run_daemon(chosen->config, options);
+  }
+  // No successor comes, and what it would have had must be dead before its mounts are cleared.
+  if (estate) estate->drop_all("");
+  return exit_status_of(outcome);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   covol::DaemonOptions options;
   bool only_check = false;
   bool only_clear = false;
-  CLI::App app("Serves Covol's shared volumes on this host. SIGTERM stops it cleanly.", "covold");
+  bool only_format = false;
+  std::uint32_t hand_over_version = covol::kHandOverVersion;
+  CLI::App app(
+      "Serves Covol's shared volumes on this host. SIGTERM stops it cleanly. SIGUSR2 makes it "
+      "leave its clients to the next covold.",
+      "covold");
   app.add_option("--config", options.config_path, "The configuration file")
       ->type_name("FILE")
       ->capture_default_str();
   app.add_flag("--check-config", only_check, "Only check the configuration file");
+  app.add_option("--takes-over", hand_over_version,
+                 "Also check that it can go on from a covold with this hand-over format")
+      ->type_name("N")
+      ->needs("--check-config");
   app.add_flag("--service", options.as_service,
                "Run as a system service: apply [service], and report to systemd");
   app.add_flag("--clear-dead-mounts", only_clear,
@@ -42,6 +82,7 @@ int main(int argc, char** argv) {
       ->excludes("--check-config", "--service");
   app.set_version_flag("--version", fmt::format("covold {} (peer protocol {})",
                                                 covol::program_version(), covol::kProtocolVersion));
+  app.add_flag("--hand-over-format", only_format, "Only print the format in which it hands over");
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -52,12 +93,10 @@ int main(int argc, char** argv) {
 
   if (covol::standard_error_is_journal()) covol::log::use_journal_format();
   if (only_clear) return exit_status_of(covol::clear_dead_mounts());
-  const covol::Result<covol::Config> config = covol::load_config(options.config_path);
-  if (!config.ok()) return fail(config.error().message, kFailure);
-  if (only_check) {
-    fmt::print("{} is valid\n", covol::printable(options.config_path));
+  if (only_format) {
+    fmt::print("{}\n", covol::kHandOverVersion);
     return 0;
   }
-  covol::log::set_level(config->node.log_level);
-  return exit_status_of(covol::run_daemon(*config, options));
+  if (only_check) return check(options.config_path, hand_over_version);
+  return serve(std::move(options));
 }

@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "cluster/watched_mount.h"
 #include "frontend/fuse/fuse_mount.h"
 #include "frontend/fuse/mount_point.h"
 #include "frontend/fuse/seal.h"
@@ -16,13 +15,15 @@ namespace {
 
 constexpr auto kMountRootMode = static_cast<std::filesystem::perms>(0755);
 
-class MountedByFuse final : public WatchedMount {
+class MountedByFuse final : public Mount {
  public:
   explicit MountedByFuse(std::unique_ptr<FuseMount> mount) : mount_(std::move(mount)) {}
 
   [[nodiscard]] std::string absence() const override { return mount_->absence(); }
   Task<> detach() override { return mount_->detach(); }
   Task<> stop() override { return mount_->stop(); }
+  [[nodiscard]] bool is_at_rest() const override { return mount_->is_at_rest(); }
+  void freeze() override { mount_->freeze(); }
 
  private:
   std::unique_ptr<FuseMount> mount_;
@@ -30,7 +31,8 @@ class MountedByFuse final : public WatchedMount {
 
 class FuseMounter final : public Mounter {
  public:
-  explicit FuseMounter(std::filesystem::path root) : root_(std::move(root)) {}
+  FuseMounter(std::filesystem::path root, Estate* estate)
+      : root_(std::move(root)), estate_(estate) {}
 
   [[nodiscard]] std::string path_of(const std::string& volume_name) const override {
     return root_ / volume_name;
@@ -41,27 +43,36 @@ class FuseMounter final : public Mounter {
   }
 
   Task<Result<std::unique_ptr<Mount>>> mount(EventLoop& loop, Client& client,
-                                             std::string volume_name) override {
-    const std::string path = path_of(volume_name);
-    Result<std::unique_ptr<FuseMount>> mounted =
-        co_await FuseMount::mount(loop, client, path, volume_name);
+                                             std::string volume_name,
+                                             std::string parcel_prefix) override {
+    const MountSpec spec{path_of(volume_name), volume_name, estate_, parcel_prefix};
+    Result<std::unique_ptr<FuseMount>> mounted = co_await FuseMount::mount(loop, client, spec);
     if (!mounted.ok()) co_return mounted.error();
     std::unique_ptr<Mount> mount = std::make_unique<MountedByFuse>(std::move(*mounted));
     co_return mount;
   }
 
+  Task<std::unique_ptr<Mount>> resume(EventLoop& loop, Client& client, std::string volume_name,
+                                      std::string parcel_prefix) override {
+    const MountSpec spec{path_of(volume_name), volume_name, estate_, parcel_prefix};
+    std::unique_ptr<FuseMount> resumed = co_await FuseMount::resume(loop, client, spec);
+    if (!resumed) co_return nullptr;
+    co_return std::make_unique<MountedByFuse>(std::move(resumed));
+  }
+
  private:
   std::filesystem::path root_;
+  Estate* estate_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Mounter>> make_mounter(const std::string& mount_root) {
+Result<std::unique_ptr<Mounter>> make_mounter(const std::string& mount_root, Estate* estate) {
   const Status made = make_folder(mount_root, kMountRootMode);
   if (!made.ok()) {
     return Error{made.error().code, made.error().message + "; choose another node.mount_root"};
   }
-  return {std::make_unique<FuseMounter>(mount_root)};
+  return {std::make_unique<FuseMounter>(mount_root, estate)};
 }
 
 Status seal_mount_root(const std::string& mount_root,
@@ -93,7 +104,7 @@ Status clear_dead_mounts() { return fuse::clear_all_dead_mounts(); }
 
 namespace covol {
 
-Result<std::unique_ptr<Mounter>> make_mounter(const std::string&) {
+Result<std::unique_ptr<Mounter>> make_mounter(const std::string&, Estate*) {
   return std::unique_ptr<Mounter>();
 }
 

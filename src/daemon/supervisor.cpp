@@ -57,10 +57,13 @@ std::vector<std::string_view> tables_that_differ(const Config& running, Config r
 }  // namespace
 
 Supervisor::Supervisor(const Config& config, const DaemonOptions& options)
-    : config_(config), options_(options), ready_by_(boot_clock_now() + config.service.mount_wait) {
+    : config_(config),
+      options_(options),
+      ready_by_(boot_clock_now() + config.service.mount_wait),
+      unapplied_(options.config_problem) {
   std::signal(SIGPIPE, SIG_IGN);
   sigemptyset(&signals_);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals_, signal);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGUSR2}) sigaddset(&signals_, signal);
   pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
 }
 
@@ -94,15 +97,25 @@ bool Supervisor::await_addresses() {
   return true;
 }
 
-void Supervisor::watch(Cluster& cluster) {
+Ending Supervisor::watch(Cluster& cluster, Estate* estate) {
+  estate_ = estate;
   if (!options_.as_service) {
     while (pause(kIdleInterval)) {
     }
-    return;
+    return ending_;
   }
   while (pause(ready_ ? kRunningInterval : kStartingInterval)) {
     if (call_the_roll()) announce(ask_standing(cluster));
   }
+  return ending_;
+}
+
+Status Supervisor::check_can_restart() const {
+  // systemd would kill a daemon that stayed.
+  if (options_.service_estate != nullptr) return {};
+  if (estate_ == nullptr) return Error{Errc::kUnsupported, "nothing can hold its clients"};
+  const Status held = estate_->health();
+  return held.ok() ? check_successor(options_.config_path) : held;
 }
 
 bool Supervisor::pause(Duration length) {
@@ -111,6 +124,17 @@ bool Supervisor::pause(Duration length) {
                        .tv_nsec = std::chrono::nanoseconds(length - seconds).count()};
   const int signal = sigtimedwait(&signals_, nullptr, &limit);
   if (signal == SIGHUP) reload();
+  if (signal == SIGUSR2) {
+    if (const Status possible = check_can_restart(); !possible.ok()) {
+      log::error("not restarting: {}; mend that, or stop covold and start it again",
+                 possible.error().message);
+      return true;
+    }
+    log::info("restarting");
+    if (options_.as_service) notify_service_manager("STATUS=restarting");
+    ending_ = Ending::kRestart;
+    return false;
+  }
   if (signal != SIGTERM && signal != SIGINT) return true;
   log::info("stopping");
   if (options_.as_service) notify_service_manager("STOPPING=1\nSTATUS=stopping");

@@ -12,6 +12,8 @@ namespace covol {
 
 class Cluster;
 
+enum class Ending : std::uint8_t { kStop, kRestart };
+
 class Supervisor {
  public:
   // Blocks its signals, in this thread and in all that it starts. The arguments must outlive it.
@@ -20,12 +22,13 @@ class Supervisor {
   // Until the host has one of its cluster addresses, and then a while for the others. False if the
   // daemon is told to stop first.
   bool await_addresses();
-  // Until the daemon is told to stop.
-  void watch(Cluster& cluster);
+  // Until the daemon is told to stop, or to restart and can.
+  Ending watch(Cluster& cluster, Estate* estate);
 
  private:
-  // False if the daemon is told to stop.
+  // False if the daemon is to end.
   bool pause(Duration length);
+  [[nodiscard]] Status check_can_restart() const;
   void reload();
   // Also vouches that the daemon is alive.
   void announce(const NodeStanding& standing);
@@ -34,6 +37,8 @@ class Supervisor {
   const DaemonOptions& options_;
   const TimePoint ready_by_;
   sigset_t signals_{};
+  Estate* estate_ = nullptr;
+  Ending ending_ = Ending::kStop;
   bool ready_ = false;
   std::string unapplied_;  // What the last reload could not apply, as a sentence.
 };

@@ -31,6 +31,7 @@ class DiskExport::Visitor final : public AttachedDisk {
   void abandon() override { abandoned_ = true; }
 
   void expel() const { tether_.expel(); }
+  void freeze() const { tether_.freeze(); }
   [[nodiscard]] bool has_vanished() const {
     return !signed_off_ && (abandoned_ || tether_.is_broken());
   }
@@ -73,6 +74,11 @@ Task<> DiskExport::wait_for_departures(Duration limit) {
   while (!visitors_.empty() && loop.now() < deadline) {
     co_await changed_.wait_for(deadline - loop.now());
   }
+}
+
+void DiskExport::freeze() {
+  shut_ = true;
+  for (const Visitor* visitor : visitors_) visitor->freeze();
 }
 
 void DiskExport::shut() {

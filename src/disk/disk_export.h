@@ -16,6 +16,7 @@ class DiskExport final : public Export {
 
   Task<Result<DiskShape>> describe() override;
   Task<Result<std::unique_ptr<AttachedDisk>>> attach(Tether tether) override;
+  void freeze() override;
 
   [[nodiscard]] std::size_t clients() const { return visitors_.size(); }
   // Gives clients that are just leaving a moment to do so.

@@ -17,11 +17,12 @@ struct Slot {
   std::uint64_t commit_seen = 0;    // The highest catalog commit that the node knows to be durable.
   std::uint16_t followers = 0;      // As coordinator: the nodes that reach it; zero if unknown.
   std::optional<NodeId> successor;  // It has stopped coordinating, so that this node can take over.
+  bool restarting = false;  // The next process goes on as the incarnation, and has yet to say so.
 
   bool operator==(const Slot&) const = default;
   static auto fields(auto& self) {
     return std::tie(self.process, self.counter, self.incarnation, self.retired, self.stopped,
-                    self.commit_seen, self.followers, self.successor);
+                    self.commit_seen, self.followers, self.successor, self.restarting);
   }
 };
 

@@ -63,8 +63,9 @@ Error Connection::stopped_error() {
   return {Errc::kStopped, "the connection to the LUN was stopped"};
 }
 
-void Connection::start() {
+void Connection::start(bool in_doubt) {
   INVARIANT(background_.running() == 0);
+  in_doubt_ = in_doubt;
   background_.spawn(supervise());
   background_.spawn(watch());
 }

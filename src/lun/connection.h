@@ -37,7 +37,7 @@ class Connection {
 
   static Error stopped_error();
 
-  void start();
+  void start(bool in_doubt);
   // Ends the I/O for good, then takes that last step on the sessions, all within a bounded time.
   // kUnreachable: it was not taken, for want of a session or because writes are in doubt.
   Task<Status> leave(Task<Status> (Registering::*last_step)());

@@ -371,7 +371,7 @@ Lun::Lun(Loop& loop, PathSource& paths, LunInfo info, ReservationKey key)
     : commands_(std::make_unique<Commands>(loop, paths, std::move(info), key)) {}
 Lun::~Lun() = default;
 
-void Lun::start() { commands_->connection().start(); }
+void Lun::start(bool predecessor_in_doubt) { commands_->connection().start(predecessor_in_doubt); }
 Task<> Lun::unregister() { return commands_->unregister(); }
 Task<Status> Lun::release() { return commands_->release(); }
 Task<> Lun::stop() { return commands_->stop(); }

@@ -60,8 +60,9 @@ class Lun final : public LunAccess {
   ~Lun() override;
 
   // Connects in the background, for as long as it takes. Registrations of the key that are already
-  // there belong to an earlier process, whose writes count as in doubt.
-  void start();
+  // there belong to an earlier process, whose writes count as in doubt. With
+  // `predecessor_in_doubt` they do even if its registrations are gone.
+  void start(bool predecessor_in_doubt = false);
   // Unregisters, within a bounded time, unless the key holds the reservation, which must stay.
   // For a node that has finished its I/O; call stop() next.
   Task<> unregister();

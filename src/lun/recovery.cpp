@@ -95,7 +95,7 @@ Task<Status> Connection::run_steps(Registering& registering) {
     const Result<std::size_t> inherited = co_await registering.count_registrations();
     if (!inherited.ok()) co_return inherited.error();
     looked_for_predecessor_ = true;
-    in_doubt_ = *inherited > 0;
+    in_doubt_ = in_doubt_ || *inherited > 0;
     if (in_doubt_) changed_.notify_all();
   }
   Status registered = co_await registering.register_only_these(in_doubt_ || session_lost_);

@@ -73,7 +73,7 @@ void Heartbeat::hurry() {
 
 Task<> Heartbeat::sign_off() {
   if (!health_.is(Errc::kStopped) || !route_.ready()) co_return;
-  slot_.stopped = true;
+  slot_.stopped = !slot_.restarting;
   // If it fails, the others find out by this node's silence.
   [[maybe_unused]] const Status written = co_await write_slot();
 }

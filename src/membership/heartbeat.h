@@ -33,7 +33,7 @@ class Heartbeat {
   // roster bans this node.
   Task<> run();
   void stop();
-  // After run() has ended: tells the others that this process has left.
+  // After run() has ended: tells the others that this process has left, or is restarting.
   Task<> sign_off();
   // Beats as soon as it can.
   void hurry();
@@ -59,6 +59,7 @@ class Heartbeat {
   void set_incarnation(Incarnation incarnation);
   [[nodiscard]] Incarnation incarnation() const { return slot_.incarnation; }
   void set_retired(Incarnation incarnation) { slot_.retired = incarnation; }
+  void set_restarting(bool restarting) { slot_.restarting = restarting; }
   void set_followers(std::size_t count) { slot_.followers = static_cast<std::uint16_t>(count); }
   void set_successor(std::optional<NodeId> node) { slot_.successor = node; }
   void saw_commit(std::uint64_t commit) { slot_.commit_seen = std::max(slot_.commit_seen, commit); }
@@ -68,6 +69,7 @@ class Heartbeat {
   [[nodiscard]] Route& route() const { return route_; }
   [[nodiscard]] Lun& lun() const { return route_.lun(); }
   [[nodiscard]] const Uuid& volume() const { return volume_; }
+  [[nodiscard]] std::uint64_t process() const { return slot_.process; }
   [[nodiscard]] NodeId self() const { return self_; }
 
  private:

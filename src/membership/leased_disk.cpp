@@ -13,6 +13,17 @@ std::vector<ByteView> parts_of(ByteView before, Gather data, ByteView after) {
 
 }  // namespace
 
+void LeasedDisk::inherit(WriteLedger ledger) {
+  unflushed_.inherit(std::move(ledger));
+  cache_losses_ = UINT64_MAX;
+}
+
+Task<Status> LeasedDisk::flush_inherited() {
+  Status flushed = co_await flush();
+  if (flushed.ok()) unflushed_.forget_inherited();
+  co_return flushed;
+}
+
 bool LeasedDisk::must_verify() const {
   return !unflushed_.empty() && cache_losses_ != lun_.cache_losses() && lease_.standing().ok();
 }
@@ -56,8 +67,8 @@ Task<Status> LeasedDisk::write(DiskOffset offset, ByteView before, Gather data, 
   // The checksums must be of what the array gets, and a guest may change its buffer meanwhile.
   const Bytes own = data.is_guests() && lun_.cache_may_be_volatile() ? data.copy() : Bytes();
   const std::vector<ByteView> parts = parts_of(before, own.empty() ? data : Gather(own), after);
-  UnflushedWrites::Checksums checksums = unflushed_.checksums_of(parts);
   if (must_verify()) co_await verify();
+  const std::uint64_t ticket = unflushed_.begin(offset, parts);
   ++writing_;
   Status written;
   std::uint64_t losses = 0;
@@ -67,10 +78,9 @@ Task<Status> LeasedDisk::write(DiskOffset offset, ByteView before, Gather data, 
     written = co_await lun_.write(offset, parts, lease_);
   } while (written.ok() && losses != lun_.cache_losses());
   if (--writing_ == 0) changed_.notify_all();
-  if (!written.ok()) co_return written;
-  if (unflushed_.empty()) cache_losses_ = losses;
-  unflushed_.add(offset, std::move(checksums));
-  co_return lease_.standing();
+  if (written.ok() && unflushed_.empty()) cache_losses_ = losses;
+  unflushed_.end(ticket, written.ok());
+  co_return written.ok() ? lease_.standing() : written;
 }
 
 Task<Status> LeasedDisk::write_shared(DiskOffset offset, Gather data) {

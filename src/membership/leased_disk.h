@@ -14,8 +14,14 @@ namespace covol {
 
 class LeasedDisk final : public Disk {
  public:
-  LeasedDisk(Loop& loop, LunAccess& lun, Lease& lease)
-      : lun_(lun), lease_(lease), unflushed_(sector_bytes()), changed_(loop) {}
+  LeasedDisk(Loop& loop, LunAccess& lun, Lease& lease, WriteWitness* witness = nullptr)
+      : lun_(lun), lease_(lease), unflushed_(sector_bytes(), witness), changed_(loop) {}
+
+  // An earlier process's writes, whose sessions were lost with it. Once none of them can land any
+  // more, and before anything else, they must be flushed with the next call.
+  void inherit(WriteLedger ledger);
+  Task<Status> flush_inherited();
+  void recount() const { unflushed_.recount(); }
 
   Task<Status> read(DiskOffset offset, ByteSpan data) override { return read_into(offset, data); }
   Task<Status> read_into(DiskOffset offset, Scatter data);

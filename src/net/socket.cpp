@@ -97,7 +97,7 @@ std::optional<Principal> Socket::peer() const {
 }
 
 Progress Socket::read(ByteSpan room) {
-  if (tls_failed_) return {0, Needs::kEnded};
+  if (tls_failed_ || silent_) return {0, Needs::kEnded};
   if (!tls_) {
     const ssize_t result = ::recv(fd(), room.data(), room.size(), 0);
     return after_system_call(result, room.size(), Needs::kReadable);
@@ -110,7 +110,7 @@ Progress Socket::read(ByteSpan room) {
 
 Progress Socket::write(std::span<const ByteView> pieces) {
   INVARIANT(!pieces.empty() && pieces.size() <= kMaxPieces);
-  if (tls_failed_) return {0, Needs::kEnded};
+  if (tls_failed_ || silent_) return {0, Needs::kEnded};
   if (tls_) return write_tls(pieces);
   std::array<iovec, kMaxPieces> vectors{};
   msghdr message{};
@@ -149,10 +149,12 @@ bool Socket::has_stopped_sending() const {
 #endif
 }
 
-void Socket::cut() const { ::shutdown(fd(), SHUT_RDWR); }
+void Socket::cut() const {
+  if (!silent_) ::shutdown(fd(), SHUT_RDWR);
+}
 
 void Socket::say_goodbye() {
-  if (!tls_ || tls_failed_) return;
+  if (!tls_ || tls_failed_ || silent_) return;
   SSL_shutdown(tls_.get());
   ERR_clear_error();
 }

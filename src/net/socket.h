@@ -51,8 +51,10 @@ class Socket {
   // Also true of a client that still waits for its replies. Over TCP, one that has closed its
   // socket looks just the same.
   [[nodiscard]] bool has_stopped_sending() const;
-  // From any thread. Makes every wait end, and writes fail.
+  // Makes every wait end, and writes fail.
   void cut() const;
+  // Reads and writes fail from now on, and the other end sees nothing, not even a cut().
+  void fall_silent() { silent_ = true; }
   // Tells a TLS client that nothing is missing, if that needs no wait.
   void say_goodbye();
 
@@ -69,6 +71,7 @@ class Socket {
   std::size_t buffer_bytes_;
   std::unique_ptr<ssl_st, FreeTls> tls_;
   bool tls_failed_ = false;
+  bool silent_ = false;
   Bytes record_;  // Small pieces, joined.
 };
 

@@ -311,6 +311,13 @@ struct ReturnSpace {
   static auto fields(auto& self) { return std::tie(self.blocks); }
 };
 
+// Frees a bounded part of the sender's pool, for a process that does not know what is in it.
+struct DissolvePool {
+  using Response = bool;  // Whether the pool is empty.
+  static constexpr bool kIsChange = true;
+  static auto fields(auto&) { return std::tie(); }
+};
+
 struct WriteRecord {
   using Response = Done;
   static constexpr bool kIsChange = true;
@@ -479,6 +486,6 @@ using Operation =
                  FindReceipt, GetXattrs, ChangeXattr, Lock, FindConflict, GetHolders, ChangeSpace,
                  CheckRoom, StopSharing, FindPaths, GrowVolume, SettleVolume, ShareBlocks, Clone,
                  CreateSnapshot, RestoreSnapshot, DeleteSnapshot, ListSnapshots, MeasureSnapshot,
-                 WatchCopy>;
+                 WatchCopy, DissolvePool>;
 
 }  // namespace covol::op

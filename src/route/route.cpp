@@ -20,8 +20,9 @@ Route::Route(Loop& loop, Lun& lun, Peers& peers)
       stopped_(loop),
       background_(loop) {}
 
-void Route::start() {
-  lun_.start();
+void Route::start(std::optional<Incarnation> doubted) {
+  if (doubted) doubt_ = Doubt{std::nullopt, *doubted};
+  lun_.start(doubted.has_value());
   background_.spawn(supervise());
 }
 
@@ -39,8 +40,13 @@ bool Route::ready() const {
 
 bool Route::holds_writes() const { return doubt_ || (redirected() && !fenced_); }
 
+bool Route::is_settled() const {
+  return !stopped_.is_set() && ready() && !holds_writes() && (redirected() || lun_.settled());
+}
+
 void Route::saw_roster(const Roster& roster) {
   if (!doubt_) return;
+  if (!doubt_->epoch) doubt_->epoch = roster.epoch;
   const bool gone =
       doubt_->incarnation <= roster.last_incarnation &&
       std::ranges::count(roster.entries, doubt_->incarnation, &RosterEntry::incarnation) == 0;

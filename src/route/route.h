@@ -24,7 +24,8 @@ class Route final : public LunAccess {
   Route(Loop& loop, Lun& lun, Peers& peers);
 
   // Starts and stops the Lun too. stop() may be called repeatedly, and makes every call fail.
-  void start();
+  // `doubted` is an incarnation whose earlier process may have left writes in doubt, on any route.
+  void start(std::optional<Incarnation> doubted);
   Task<> stop();
 
   [[nodiscard]] Lun& lun() const { return lun_; }
@@ -32,6 +33,8 @@ class Route final : public LunAccess {
   [[nodiscard]] bool ready() const;
   // Whether writes wait for others that are in doubt.
   [[nodiscard]] bool holds_writes() const;
+  // There is a route, and no write is in doubt.
+  [[nodiscard]] bool is_settled() const;
   // What other nodes said while this one could not read the roster.
   [[nodiscard]] const Leadership& hearsay() const { return hearsay_; }
 
@@ -55,7 +58,7 @@ class Route final : public LunAccess {
  private:
   enum class Traffic : std::uint8_t { kHarmless, kWrite, kHeartbeat };
   struct Doubt {
-    Epoch epoch{};
+    std::optional<Epoch> epoch;  // If it is not known, the next roster's is late enough.
     Incarnation incarnation{};
   };
 

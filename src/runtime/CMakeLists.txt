@@ -1,4 +1,4 @@
 find_package(Boost 1.81 REQUIRED GLOBAL)
 
-covol_library(runtime PUBLIC covol_base PRIVATE covol_platform Boost::headers Threads::Threads)
+covol_library(runtime PUBLIC covol_base covol_platform PRIVATE Boost::headers Threads::Threads)
 target_compile_definitions(covol_runtime PRIVATE COVOL_SANITIZED=$<BOOL:${COVOL_SANITIZE}>)

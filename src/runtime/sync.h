@@ -102,6 +102,13 @@ class Future {
   std::shared_ptr<State> state_;
 };
 
+// To be spawned, by a caller that may stop waiting.
+template <typename T>
+Task<> deliver(Task<T> task, Future<T> result) {
+  T value = co_await task;
+  result.set(std::move(value));
+}
+
 // Admits a bounded number of tasks at a time, first come, first served.
 class Semaphore {
  public:

@@ -25,7 +25,8 @@ VolumeMode Attachment::mode() const {
   if (office.has_met_damage() && (link == nullptr || !link->attached())) {
     return VolumeMode::kUnavailable;
   }
-  if (link == nullptr || !link->lease().is_open() || route.holds_writes() || is_settling()) {
+  if (link == nullptr || !link->lease().is_open() || route.holds_writes() || is_settling() ||
+      client.is_recovering()) {
     return VolumeMode::kPaused;
   }
   if (!config.redirection.empty()) {
@@ -51,6 +52,8 @@ std::vector<std::string> Attachment::reasons(const std::vector<PathState>& paths
     found.emplace_back("writes wait until the coordinator has settled earlier ones");
   } else if (is_settling()) {
     found.emplace_back("writes wait until those of a lost session can no longer land");
+  } else if (client.is_recovering()) {
+    found.emplace_back("I/O waits until the writes from before the restart are committed");
   } else if (!link->attached() && !config.redirection.empty()) {
     found.emplace_back("no connection to the coordinator, which does this node's I/O");
   } else if (!link->attached()) {

@@ -35,7 +35,7 @@ Status check_label(const Result<Label>& label, const VolumeConfig& config) {
 }
 
 Task<Result<Preflight>> examine(Loop& loop, DiskReader& disk, LunInfo info,
-                                const VolumeConfig& config) {
+                                const VolumeConfig& config, std::uint64_t predecessor) {
   if (info.size_bytes < layout::kMinLunBytes) {
     co_return Error{Errc::kRefused, "the LUN has shrunk; restore its size on the array"};
   }
@@ -47,7 +47,7 @@ Task<Result<Preflight>> examine(Loop& loop, DiskReader& disk, LunInfo info,
 
   const Result<Slot> slot = co_await read_slot(disk, config.id, config.self);
   if (!slot.ok()) co_return slot.error();
-  if (slot->process != 0 && !slot->stopped) {
+  if (slot->process != 0 && slot->process != predecessor && !slot->stopped) {
     co_await sleep(loop, kTwinWatch);
     const Result<Slot> later = co_await read_slot(disk, config.id, config.self);
     if (!later.ok()) co_return later.error();
@@ -59,6 +59,7 @@ Task<Result<Preflight>> examine(Loop& loop, DiskReader& disk, LunInfo info,
 // Nothing if no coordinator can forward.
 Task<std::optional<Result<Preflight>>> examine_through_coordinator(Loop& loop, Peers& peers,
                                                                    const VolumeConfig& config,
+                                                                   std::uint64_t predecessor,
                                                                    Cancellation cancellation) {
   const std::vector<Candidacy> answers = co_await peers.canvass(kForwarderSearchLimit);
   const std::optional<Candidacy> forwarder = find_forwarder(answers);
@@ -69,7 +70,7 @@ Task<std::optional<Result<Preflight>>> examine_through_coordinator(Loop& loop, P
   const TimerId deadline = loop.start_timer(kForwardedLimit, close);
   std::optional<Result<Preflight>> found;
   const bool opened = co_await conduit->open(peers, forwarder->node);
-  if (opened) found = co_await examine(loop, *conduit, conduit->info(), config);
+  if (opened) found = co_await examine(loop, *conduit, conduit->info(), config, predecessor);
   if (!conduit->is_open()) found.reset();
   loop.cancel_timer(deadline);
   conduit->close();
@@ -80,13 +81,15 @@ Task<std::optional<Result<Preflight>>> examine_through_coordinator(Loop& loop, P
 }  // namespace
 
 Task<Result<Preflight>> run_preflight(Loop& loop, PathSource& paths, Peers& peers,
-                                      const VolumeConfig& config, Cancellation cancellation) {
+                                      const VolumeConfig& config, std::uint64_t predecessor,
+                                      Cancellation cancellation) {
   const Result<std::unique_ptr<LunProbe>> opened =
       co_await LunProbe::open(loop, paths, config.lun_id, cancellation);
-  if (opened.ok()) co_return co_await examine(loop, **opened, (*opened)->info(), config);
+  if (opened.ok())
+    co_return co_await examine(loop, **opened, (*opened)->info(), config, predecessor);
 
   std::optional<Result<Preflight>> found =
-      co_await examine_through_coordinator(loop, peers, config, cancellation);
+      co_await examine_through_coordinator(loop, peers, config, predecessor, cancellation);
   if (!found) co_return opened.error();
   if (const std::optional<std::uint64_t> cap = paths.transfer_cap_bytes(); cap && found->ok()) {
     std::uint32_t& most = (*found)->lun.max_transfer_bytes;

@@ -13,17 +13,21 @@ namespace {
 constexpr Duration kPreflightRetryDelay = std::chrono::seconds(1);
 // For I/O in flight to end, and the last heartbeat to be written.
 constexpr Duration kLeavingLimit = std::chrono::seconds(5);
+// The same, while all of the node's guests wait. The next process settles what is left.
+constexpr Duration kFrozenLeavingLimit = std::chrono::milliseconds(500);
 constexpr Duration kSuccessorAnswerLimit = std::chrono::seconds(1);
 
 class RunningVolume final : public Volume {
  public:
-  RunningVolume(Loop& loop, VolumeConfig config, PathSource& paths, Peers& peers)
+  RunningVolume(Loop& loop, VolumeConfig config, PathSource& paths, Peers& peers, LastingLog* log)
       : loop_(loop),
         config_(std::move(config)),
         paths_(paths),
         peers_(peers),
-        client_(loop, config_.name),
+        client_(loop, config_.name, log),
+        is_heir_(client_.legacy().has_value()),
         chronicle_(config_, loop.wall_time()),
+        attached_(loop),
         stopping_(loop),
         gate_(loop) {
     client_.set_file_redirected(!config_.redirection.empty());
@@ -38,12 +42,31 @@ class RunningVolume final : public Volume {
     if (attachment_) {
       const Future<bool> left(loop_);
       gate_.spawn(leave(left));
-      co_await left.get_within(kLeavingLimit);
+      co_await left.get_within(frozen_ ? kFrozenLeavingLimit : kLeavingLimit);
       attachment_->heartbeat.stop();
       co_await attachment_->route.stop();
     }
     co_await gate_.drain();
     co_await client_.drain();
+  }
+
+  [[nodiscard]] bool is_heir() const override { return is_heir_; }
+  void close_unclaimed() override { client_.close_unclaimed(); }
+  Task<Status> prepare_to_freeze(Duration patience) override {
+    co_await client_.prepare_to_freeze(patience);
+    co_return Status{};
+  }
+
+  Task<bool> await_attachment(Duration limit) override {
+    co_await attached_.wait_for(limit);
+    co_return attachment_ != nullptr;
+  }
+
+  void freeze() override {
+    frozen_ = true;
+    stopping_.set();
+    client_.freeze();
+    if (attachment_) attachment_->heartbeat.set_restarting(true);
   }
 
   Task<bool> await_others_leaving(Duration limit) override {
@@ -141,8 +164,10 @@ class RunningVolume final : public Volume {
   Task<> run() {
     while (!stopping_.is_set() && !attachment_) {
       preflight_ = {};
+      const std::optional<Legacy>& legacy = client_.legacy();
+      const std::uint64_t predecessor = legacy ? legacy->life.process : 0;
       const Result<Preflight> found =
-          co_await run_preflight(loop_, paths_, peers_, config_, preflight_);
+          co_await run_preflight(loop_, paths_, peers_, config_, predecessor, preflight_);
       if (found.ok() && !stopping_.is_set()) attach(*found);
       if (found.ok() || stopping_.is_set()) break;
       if (preflight_problem_ != found.error().message) {
@@ -162,11 +187,14 @@ class RunningVolume final : public Volume {
   void attach(const Preflight& found) {
     attachment_ = std::make_unique<Attachment>(loop_, paths_, peers_, config_, client_, found);
     attachment_->lun.set_barrier_wait(config_.barrier_wait);
-    attachment_->route.start();
+    const std::optional<Legacy>& legacy = client_.legacy();
+    const bool in_doubt = legacy && !legacy->rested && legacy->incarnation != Incarnation{};
+    attachment_->route.start(in_doubt ? std::optional(legacy->incarnation) : std::nullopt);
     attachment_->pulse.spawn(attachment_->heartbeat.run());
     attachment_->users.spawn(attachment_->office.run());
     attachment_->users.spawn(
         client_.run(attachment_->heartbeat, [this](NodeId node) { return dial(node); }));
+    attached_.set();
   }
 
   std::unique_ptr<Channel> dial(NodeId node) {
@@ -181,6 +209,7 @@ class RunningVolume final : public Volume {
     Attachment& it = *attachment_;
     it.office.resign();
     co_await it.users.drain();
+    if (frozen_ && it.route.is_settled()) client_.note_rest();
     it.heartbeat.stop();
     co_await it.pulse.drain();
     co_await it.heartbeat.sign_off();
@@ -206,9 +235,12 @@ class RunningVolume final : public Volume {
   Peers& peers_;
   std::unique_ptr<Attachment> attachment_;  // Outlives the client's handles, which refer to it.
   VolumeClient client_;
+  const bool is_heir_;
+  bool frozen_ = false;
   Cancellation preflight_;
   std::string preflight_problem_ = "looking for the LUN";
   Chronicle chronicle_;
+  Event attached_;
   Event stopping_;
   Gate gate_;
 };
@@ -216,8 +248,8 @@ class RunningVolume final : public Volume {
 }  // namespace
 
 std::unique_ptr<Volume> Volume::start(Loop& loop, VolumeConfig config, PathSource& paths,
-                                      Peers& peers) {
-  return std::make_unique<RunningVolume>(loop, std::move(config), paths, peers);
+                                      Peers& peers, LastingLog* log) {
+  return std::make_unique<RunningVolume>(loop, std::move(config), paths, peers, log);
 }
 
 }  // namespace covol

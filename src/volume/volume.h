@@ -11,6 +11,7 @@
 #include "lun/lun.h"
 #include "protocol/events.h"
 #include "protocol/peers.h"
+#include "runtime/lasting_log.h"
 #include "runtime/loop.h"
 
 namespace covol {
@@ -62,14 +63,27 @@ class Volume {
  public:
   // `paths` and `peers` must outlive the volume. Starts at once, in the background: it checks the
   // label, makes sure that no other host runs as this node, then joins or takes over.
+  // With a `log`, which must outlive it too, it goes on from the process that last kept that log.
   static std::unique_ptr<Volume> start(Loop& loop, VolumeConfig config, PathSource& paths,
-                                       Peers& peers);
+                                       Peers& peers, LastingLog* log = nullptr);
   // Only after stop() has ended.
   virtual ~Volume() = default;
 
   // Commits what was written, for at most `patience`, then fails every call of the client and
   // leaves the volume. The reservation stays. Keep the peers reachable until it ends.
   virtual Task<> stop(Duration patience) = 0;
+
+  // Whether the log held an earlier process's handles.
+  [[nodiscard]] virtual bool is_heir() const = 0;
+  // Ends when the LUN has been found, from when on the client has those handles.
+  virtual Task<bool> await_attachment(Duration limit) = 0;
+  // Closes those that no front end has claimed.
+  virtual void close_unclaimed() = 0;
+  // Makes the next process's start quicker, within `patience`. I/O goes on.
+  virtual Task<Status> prepare_to_freeze(Duration patience) = 0;
+  // Leaves the incarnation to the next process, as it is at this instant. Calls of the client that
+  // end later must not be answered: that process is asked them again. Call stop() next.
+  virtual void freeze() = 0;
 
   // If this node coordinates: waits, for at most `limit`, until the others that are admitted now
   // have left, so that they need no takeover to commit. False if some remain. It also ends at

@@ -117,6 +117,7 @@ ClusterShape shape_for(std::uint64_t seed, Profile profile) {
   ClusterShape shape = ClusterShape::random(seed);
   SimLoop dice(seed * 31);
   shape.clocks_drift = true;
+  shape.lasting = true;
   shape.target.size_bytes = 128 * kMiB;
   shape.target.like_lio = dice.one_in(3);
   shape.target.login_ends_predecessor = shape.target.like_lio || dice.one_in(3);

@@ -10,6 +10,8 @@ std::span<const Faults::Kind> Faults::all_kinds() {
   static constexpr std::array kKinds = {
       Kind{"kill", &Faults::kill, {}, 3},
       Kind{"stop", &Faults::stop, 2s},
+      Kind{"replace the daemon", &Faults::replace_daemon, 1s, 4},
+      Kind{"kill the daemon alone", &Faults::kill_daemon, 500ms, 3},
       Kind{"freeze", &Faults::freeze, 1200ms, 2},
       Kind{"redirect files", &Faults::redirect_files, 4s},
       Kind{"move", &Faults::move, 1s},
@@ -49,6 +51,11 @@ Faults::Faults(SimCluster& cluster, Load& load, Witness& witness, bool gentle)
     }
   }
   for (std::size_t node = 0; node < cluster.size(); ++node) adopt(node);
+  cluster.on_each_heir([this](std::size_t node) {
+    adopt(node);
+    load_.daemon_replaced();
+    if (dice_.one_in(3)) follow_up(node);
+  });
   cluster.target().delay_each_write([this](const SimWrite& write) { return delay_of(write); });
   witness.on_each_event([this](const VolumeEvent& event) {
     if (dice_.one_in(5)) follow_up(dice_.one_in(2) ? raw(event.node) : pick_victim());
@@ -59,6 +66,10 @@ Faults::~Faults() {
   heal();
   cluster_.run(active_.drain());
   witness_.on_each_event({});
+  cluster_.on_each_heir({});
+  for (std::size_t node = 0; node < cluster_.size(); ++node) {
+    if (cluster_.is_running(node)) cluster_.log(node).around_each_change([] {});
+  }
   cluster_.target().delay_each_write({});
   for (const Node& node : nodes_) {
     for (SimInitiator* initiator : node.initiators) initiator->before_each_command({});
@@ -149,6 +160,9 @@ void Faults::adopt(std::size_t node) {
   initiator.before_each_command([this, node](std::size_t path, const ScsiCommand& command) {
     see_command(node, path, command);
   });
+  cluster_.log(node).around_each_change([&it] {
+    if (it.at_journal_change) it.at_journal_change();
+  });
 }
 
 void Faults::restart(std::size_t node) {
@@ -175,6 +189,34 @@ Task<> Faults::stop(std::size_t node, Duration time) {
   if (gentle_) load_.node_stopped_cleanly(node);
   co_await last(time);
   restart(node);
+}
+
+void Faults::part_with(std::size_t node, Parting parting, Duration time) {
+  // Mostly too soon for an eviction.
+  const Duration downtime = dice_.one_in(4) ? time : time / 16;
+  if (!cluster_.is_running(node) || !cluster_.replace(node, parting, downtime)) return;
+  witness_.trace("node {}: its daemon is replaced", node);
+  witness_.count(parting == Parting::kKill ? "daemon killed alone" : "daemon replaced");
+  load_.daemon_replaced();
+}
+
+Task<> Faults::replace_daemon(std::size_t node, Duration time) {
+  part_with(node, Parting::kRestart, time);
+  co_return;
+}
+
+// Between two instructions, as often as between two waits.
+Task<> Faults::kill_daemon(std::size_t node, Duration time) {
+  const auto changes_left = std::make_shared<std::int64_t>(dice_.below(2) * dice_.below(20));
+  if (*changes_left > 0) {
+    nodes_[node].at_journal_change = [=, this] {
+      if (--*changes_left == 0) part_with(node, Parting::kKill, time);
+    };
+    co_await last(20ms);
+    nodes_[node].at_journal_change = {};
+    if (*changes_left <= 0) co_return;
+  }
+  part_with(node, Parting::kKill, time);
 }
 
 Task<> Faults::freeze(std::size_t node, Duration time) {

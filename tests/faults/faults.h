@@ -34,6 +34,7 @@ class Faults {
     Duration data_delay{};
     Duration metadata_delay{};
     bool stall_reservation_command = false;
+    std::function<void()> at_journal_change;
   };
 
   static std::span<const Kind> all_kinds();
@@ -52,6 +53,9 @@ class Faults {
   void restart(std::size_t node);
   Task<> kill(std::size_t node, Duration time);
   Task<> stop(std::size_t node, Duration time);
+  Task<> replace_daemon(std::size_t node, Duration time);
+  Task<> kill_daemon(std::size_t node, Duration time);
+  void part_with(std::size_t node, Parting parting, Duration time);
   Task<> freeze(std::size_t node, Duration time);
   Task<> redirect_files(std::size_t node, Duration time);
   Task<> move(std::size_t node, Duration time);

@@ -30,6 +30,8 @@ constexpr std::array kRarePaths = {
     "block-redirected",
     "file-redirected",
     "left",
+    "daemon replaced",
+    "daemon killed alone",
     "reservation command stalled",
     "block reused",
     "unmapped",

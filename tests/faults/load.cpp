@@ -81,7 +81,7 @@ void Load::node_stopped_cleanly(std::size_t node) {
 
 void Load::set_redirected(std::size_t node, bool redirected) {
   nodes_[node]->redirected = redirected;
-  cluster_.volume(node).set_redirection(redirected ? "a test asked for it" : "");
+  cluster_.set_redirection(node, redirected ? "a test asked for it" : "");
 }
 
 // Once a process is served, nothing that its predecessors sent can take effect any more.

@@ -17,6 +17,8 @@ class Load {
   // Call these after the node was started, and before it is stopped or killed.
   void node_started(std::size_t node);
   void node_ends(std::size_t node, bool killed);
+  // Its users go on, and their unanswered calls are made again.
+  void daemon_replaced() { history_.upset(); }
   // The node's last process has stopped, with all that it needed for keeping its writes.
   void node_stopped_cleanly(std::size_t node);
   void set_redirected(std::size_t node, bool redirected);

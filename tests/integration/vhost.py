@@ -20,6 +20,7 @@ OK, IO_ERROR, UNSUPPORTED, UNANSWERED = 0, 1, 2, 255
 
 PAGE = 4 * KIB
 RING = 256
+INDEXES = 1 << 16
 MEMORY_BYTES = 16 * MIB  # In two regions, which are neighbours only for the guest.
 FRONT_END_BASE = 1 << 40
 
@@ -47,7 +48,7 @@ class Queue:
     def offer(self, head):
         struct.pack_into("<H", self.memory, self.available + 4 + 2 * (self.offered % RING), head)
         self.offered += 1
-        struct.pack_into("<H", self.memory, self.available + 2, self.offered)
+        struct.pack_into("<H", self.memory, self.available + 2, self.offered % INDEXES)
         os.eventfd_write(self.kick, 1)
 
     def submit(self, kind, offset=0, buffers=(), indirect=False):
@@ -71,18 +72,24 @@ class Queue:
 
     def collect(self):
         (index,) = struct.unpack_from("<H", self.memory, self.used + 2)
-        for self.seen in range(self.seen + 1, index + 1):
+        for self.seen in range(self.seen + 1, self.seen + (index - self.seen) % INDEXES + 1):
             entry = self.used + 4 + 8 * ((self.seen - 1) % RING)
             self.returned += struct.unpack_from("<I", self.memory, entry)
         return self.returned
 
     def await_all(self):
+        assert self.await_all_or_hang_up(), "the connection has ended"
+
+    def await_all_or_hang_up(self):
         """It looks only when it is interrupted, as a driver does."""
         while True:
-            assert select.select([self.call], [], [], PATIENCE_SECONDS)[0], "no interrupt"
+            ready = select.select([self.call, self.guest.socket], [], [], PATIENCE_SECONDS)[0]
+            assert ready, "no interrupt"
+            if self.call not in ready:
+                return False
             os.eventfd_read(self.call)
             if len(self.collect()) == self.offered:
-                return
+                return True
 
     def do(self, *request, **options):
         _, status = self.submit(*request, **options)
@@ -102,10 +109,10 @@ class Queue:
 
 
 class FrontEnd:
-    def __init__(self, path, queues=1, sealed=True):
-        self.path = path
+    def __init__(self, path, queues=1, sealed=True, tracks=True):
+        self.path, self._tracks = path, tracks
         self.file, self.memory = shared_memory(MEMORY_BYTES, sealed)
-        self._free = 0
+        self._free = self._kept = 0
         self.queues = [Queue(self, number) for number in range(queues)]
         self.inflight = None
         self.connect()
@@ -116,6 +123,11 @@ class FrontEnd:
         wait_until("the vhost socket", lambda: self.socket.connect_ex(str(self.path)) == 0)
         (offered,) = struct.unpack("<Q", self.ask(GET_FEATURES)[0])
         self.features = offered & ~(F_LOG | F_EVENT_INDEX)
+
+    def reconnect(self):
+        self.socket.close()
+        self.connect()
+        self.start()
 
     def close(self):
         self.socket.close()
@@ -144,16 +156,17 @@ class FrontEnd:
 
     def start(self):
         self.tell(SET_FEATURES, "<Q", self.features)
-        self.inflight = self.inflight or self.ask(
-            GET_INFLIGHT, struct.pack("<QQHH4x", 0, 0, len(self.queues), RING))
-        self.tell(SET_INFLIGHT, "24s", self.inflight[0], files=self.inflight[1])
+        if self._tracks:
+            self.inflight = self.inflight or self.ask(
+                GET_INFLIGHT, struct.pack("<QQHH4x", 0, 0, len(self.queues), RING))
+            self.tell(SET_INFLIGHT, "24s", self.inflight[0], files=self.inflight[1])
         half = MEMORY_BYTES // 2
         self.tell(SET_MEMORY, "<II8Q", 2, 0, 0, half, FRONT_END_BASE, 0,
                   half, half, 2 * FRONT_END_BASE, half, files=[self.file] * 2)
         for queue in self.queues:
             self.tell(SET_SIZE, "<II", queue.number, RING)
             # After a lost connection, QEMU knows no better.
-            self.tell(SET_BASE, "<II", queue.number, len(queue.collect()))
+            self.tell(SET_BASE, "<II", queue.number, len(queue.collect()) % INDEXES)
             self._set_addresses(queue, logged=False)
             for request, signal in [(SET_ERROR, queue.error), (SET_KICK, queue.kick),
                                     (SET_CALL, queue.call)]:
@@ -180,6 +193,13 @@ class FrontEnd:
         address = self._free
         self._free += (length // PAGE + 2) * PAGE
         return address
+
+    def keep_allocations(self):
+        self._kept = self._free
+
+    def free_allocations(self):
+        """But for those that are kept."""
+        self._free = self._kept
 
     def buffer(self, data, address=None):
         address = self.allocate(len(data)) if address is None else address

@@ -77,8 +77,17 @@ def kill(arguments: Arguments) -> None:
 
 
 def restart(arguments: Arguments) -> None:
-    stop(arguments)
-    start(arguments)
+    bed, nodes, with_target = chosen(arguments)
+    if with_target:
+        bed.target.kill()
+        bed.target.start()
+    for node in nodes:
+        if arguments.no_wait:
+            node.replace_daemon()
+        else:
+            bed.restart(node)
+    if with_target and not arguments.no_wait:
+        bed.await_mounts()
 
 
 def execute(arguments: Arguments) -> None:
@@ -145,11 +154,11 @@ def make_parser() -> argparse.ArgumentParser:
         added.add_argument("index", type=int, nargs="?", metavar="INDEX",
                            help="which link, from 1; without it, every link of that kind")
     starters = [verb("start", start, "start daemons, and wait until the mounts work"),
-                verb("restart", restart, "stop daemons cleanly, and start them again")]
+                verb("restart", restart, "replace daemons in turn, keeping their clients")]
     for added in starters:
         added.add_argument("--no-wait", action="store_true", help="do not wait for the mounts")
     for added in (*starters, verb("stop", stop, "stop daemons cleanly"),
-                  verb("kill", kill, "end daemons with SIGKILL")):
+                  verb("kill", kill, "end daemons and their keepers with SIGKILL")):
         added.add_argument("names", nargs="+", metavar="NODE|target")
     added = verb("exec", execute, "run a command in a node's network namespace")
     added.add_argument("name", metavar="NODE|target")

@@ -110,11 +110,20 @@ class Testbed:
         return [node.await_end() for node in nodes]
 
     def kill(self, *nodes: Node) -> None:
-        """Kills them together. Their dead mounts stay, as after a crash."""
+        """Kills them together, and all that their daemons would leave to a successor, as a loss
+        of power would. Their dead mounts stay."""
         for node in nodes:
             node.send(signal.SIGKILL)
         for node in nodes:
+            node.kill_keeper()
             node.await_end()
+
+    def restart(self, node: Node, *, killed: bool = False) -> None:
+        """Replaces its daemon under its clients, and returns when its mounts work."""
+        if killed:
+            node.kill()
+        node.replace_daemon()
+        node.await_mounts(self.volumes if node in self.nodes else [])
 
     def await_mounts(self) -> None:
         """Those of every node that is able to answer."""
@@ -185,6 +194,7 @@ class Testbed:
             files += [node.config, node.log, node.state_dir]
             files += [node.folder / f"{socket.name}{suffix}" for suffix in ("", ".lock")
                       for socket in (node.admin_socket, node.nbd_socket)]
+            files.append(node.folder / f"{node.admin_socket.name}.keeper")
         return files
 
     def _delete_files(self) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from .commands import Command, TestbedError, run, wait_until
 from .mounts import mounts_under
 from .options import Options
-from .processes import log_tail
+from .processes import log_tail, processes_in
 from .record import Json, Record
 from .service import Service
 from .target import CHAP_USER, INITIATOR_PREFIX, TARGET_CHAP_USER, Target
@@ -92,6 +93,30 @@ class Node(Service):
     def launch(self, *options: str) -> None:
         """Starts the daemon, and waits for nothing."""
         self._spawn([*self.programs["covold"], "--config", self.config, *options])
+
+    def kill_keeper(self) -> None:
+        """The process that holds the daemon's mounts and memory for its successor."""
+        for process in processes_in([self.namespace]):
+            if process.name == "covold-keeper":
+                process.send(signal.SIGKILL)
+                process.await_end("the keeper")
+
+    def replace_daemon(self) -> None:
+        """As `systemctl restart` does, but a daemon that refuses stays. Waits for no mount."""
+        if (process := self.process) and process.running:
+            self.await_socket()
+            logged_bytes = self.log.stat().st_size
+            process.send(signal.SIGUSR2)
+
+            def has_ended() -> bool:
+                if process.wait(1):
+                    return True
+                if b"not restarting" in self.log.read_bytes()[logged_bytes:]:
+                    raise TestbedError(f"{self.name}'s daemon carries on. {log_tail(self.log, 5)}")
+                return False
+
+            wait_until(f"{self.name}'s daemon to end", has_ended)
+        self.launch()
 
     def await_socket(self) -> None:
         wait_until(f"{self.name}'s admin socket", self._listens)

@@ -50,6 +50,14 @@ class Process:
         return not self.wait(0)
 
     @property
+    def name(self) -> str:
+        """Empty once it is gone."""
+        try:
+            return Path(f"/proc/{self.pid}/comm").read_text(errors="replace").strip()
+        except (FileNotFoundError, ProcessLookupError):
+            return ""
+
+    @property
     def frozen(self) -> bool:
         return self.running and _status_fields(self.pid)[:1] == ["T"]
 

@@ -308,17 +308,24 @@ class Loader {
 }  // namespace
 }  // namespace config
 
-Result<Config> load_config(const std::string& path) {
-  const Result<std::string> text = config::read_text_file(path);
-  if (!text.ok()) {
-    return config::error_at(
-        path, 0,
-        fmt::format("cannot read the configuration ({}): put it there, or name it with --config",
-                    text.error().message));
-  }
-  const Result<config::Document> document = config::parse_document(path, *text, config::kSchema);
+Result<std::string> read_config_text(const std::string& path) {
+  Result<std::string> text = config::read_text_file(path);
+  if (text.ok()) return text;
+  return config::error_at(
+      path, 0,
+      fmt::format("cannot read the configuration ({}): put it there, or name it with --config",
+                  text.error().message));
+}
+
+Result<Config> parse_config(const std::string& path, std::string_view text) {
+  const Result<config::Document> document = config::parse_document(path, text, config::kSchema);
   if (!document.ok()) return document.error();
   return config::Loader(path, *document).load();
+}
+
+Result<Config> load_config(const std::string& path) {
+  const Result<std::string> text = read_config_text(path);
+  return text.ok() ? parse_config(path, *text) : text.error();
 }
 
 }  // namespace covol

@@ -14,6 +14,8 @@ struct DiskShape {
   std::uint64_t size_bytes = 0;
   bool read_only = false;
   bool thin = true;  // Otherwise discard() frees nothing, and zero() is as slow as writing.
+
+  static auto fields(auto& self) { return std::tie(self.size_bytes, self.read_only, self.thin); }
 };
 
 // One client's use of an export. Destroy it once its calls have ended.
@@ -35,6 +37,8 @@ struct Tether {
   std::function<void()> expel;
   // Whether the client has gone, even if its requests have not all been read yet.
   std::function<bool()> is_broken;
+  // See Export::freeze().
+  std::function<void()> freeze = [] {};
 };
 
 class Export {
@@ -45,6 +49,9 @@ class Export {
   virtual Task<Result<DiskShape>> describe() = 0;
   // The export must outlive the attachment.
   virtual Task<Result<std::unique_ptr<AttachedDisk>>> attach(Tether tether) = 0;
+  // Admits nobody, and has the connections leave their clients, with the requests under way, to the
+  // next process. They answer nothing more.
+  virtual void freeze() = 0;
 };
 
 }  // namespace covol

@@ -1,7 +1,7 @@
 // A file of a volume as an export. Create, call and close it on the volume's loop.
 //
-// It holds the locks that QEMU would hold on the file. If they are lost, by an eviction or with the
-// daemon, while a client may be relying on them, it fails for good: it has to be removed and added
+// It holds the locks that QEMU would hold on the file. If they are lost, by an eviction or a
+// stop, while a client may be relying on them, it fails for good: it has to be removed and added
 // again. Otherwise it takes them again by itself.
 #pragma once
 
@@ -17,12 +17,14 @@ namespace covol {
 
 // What must be known of an export after a restart. The numbers are stored: add at the end.
 enum class ExportMark : std::uint8_t {
-  kIdle,        // Nobody relies on it. Also for a new export.
-  kIncoming,    // The same, for the destination of a migration: it leaves the locks to the source.
-  kInUse,       // It has clients, or one vanished without signing off. It restarts as kFailed.
+  kIdle,      // Nobody relies on it. Also for a new export.
+  kIncoming,  // The same, for the destination of a migration: it leaves the locks to the source.
+  kInUse,  // It has clients, or one vanished without signing off. Without its handle, it restarts
+           // as kFailed.
   kHandedOver,  // It restarts as kHandedOver.
 };
 
+// The numbers are handed over.
 enum class ExportState : std::uint8_t {
   kServing,
   kIncoming,    // It serves reads, and holds writes until the source lets go.
@@ -60,10 +62,14 @@ class FileExport : public Export {
   // file, and the message names the node and the process. `client` must live until close().
   static Task<Result<std::shared_ptr<FileExport>>> open(Loop& loop, Client& client,
                                                         FileExportSpec spec);
-  // For one from before a restart. What would make open() fail leaves this one kWaiting.
+  // For one from before a restart, whose handle it claims if the client has inherited that.
+  // What would make open() fail leaves this one kWaiting.
   static std::shared_ptr<FileExport> restore(Loop& loop, Client& client, FileExportSpec spec);
 
   [[nodiscard]] virtual ExportStatus status() const = 0;
+  // Tells the one guest that may come back and go on. It lasts for as long as the handle does.
+  [[nodiscard]] virtual std::optional<std::uint64_t> guest_token() const = 0;
+  virtual void set_guest_token(std::optional<std::uint64_t> token) = 0;
 
   // Expels the clients, flushes, and lets go of the file. kRefused: there are clients, `force` is
   // not set, and nothing has changed. kIo: it is closed, but is kFailed, perhaps by this flush; a

@@ -25,7 +25,10 @@ class LockedExport::User final : public AttachedDisk {
  public:
   User(LockedExport& disk, DiskShape shape, Tether tether)
       : disk_(disk), shape_(shape), tether_(std::move(tether)) {
+    used_ = disk_.expected_ > 0;
+    if (used_) --disk_.expected_;
     disk_.users_.push_back(this);
+    disk_.leave_note();
     disk_.poke();
   }
   ~User() override { disk_.leave(*this); }
@@ -59,6 +62,7 @@ class LockedExport::User final : public AttachedDisk {
   }
 
   void expel() const { tether_.expel(); }
+  void freeze() const { tether_.freeze(); }
   [[nodiscard]] bool abandoned() const { return abandoned_; }
   [[nodiscard]] bool is_winding_down() const {
     return !signed_off_ && (abandoned_ || tether_.is_broken());
@@ -75,8 +79,11 @@ class LockedExport::User final : public AttachedDisk {
 
   Task<Status> change(Task<Status> task) {
     if (disk_.state_ == ExportState::kServing && !disk_.must_raise_flag()) {
-      disk_.unflushed_ = true;
-      disk_.awaits_first_write_ = false;
+      if (!disk_.unflushed_ || disk_.awaits_first_write_) {
+        disk_.unflushed_ = true;
+        disk_.awaits_first_write_ = false;
+        disk_.leave_note();
+      }
       return task;
     }
     return change_when_allowed(std::move(task));
@@ -108,6 +115,7 @@ LockedExport::LockedExport(Loop& loop, Client& client, FileExportSpec spec)
       changed_(loop),
       wake_(loop),
       keeper_(loop) {
+  if (inherit()) return;
   if (spec_.mark == ExportMark::kInUse) {
     fail("its locks were lost while it was in use, and writes may have been");
   } else if (spec_.mark == ExportMark::kHandedOver) {
@@ -118,7 +126,7 @@ LockedExport::LockedExport(Loop& loop, Client& client, FileExportSpec spec)
 ExportStatus LockedExport::status() const { return {state_, reason_, users_.size(), size_bytes_}; }
 
 bool LockedExport::is_relied_on() const {
-  return !users_.empty() || client_vanished_ || unflushed_;
+  return !users_.empty() || expected_ > 0 || client_vanished_ || unflushed_;
 }
 
 bool LockedExport::has_ended() const {
@@ -145,6 +153,7 @@ Error LockedExport::refusal_for(const HeldLock& rival) const {
 void LockedExport::enter(ExportState state, std::string reason) {
   state_ = state;
   reason_ = std::move(reason);
+  leave_note();
   changed_.notify_all();
 }
 
@@ -175,16 +184,19 @@ Task<Status> LockedExport::open_file() {
   if (!found->is(kTypeRegular)) co_return Error{Errc::kInvalidArgument, "it is not a regular file"};
   size_bytes_ = found->size_bytes;
 
-  const OpenMode mode{.writable = !spec_.read_only, .cached = false};
+  const OpenMode mode{.writable = !spec_.read_only, .keeper = HandleKeeper::kExport};
   const Result<OpenedFile> opened = co_await client_.open(spec_.inode, mode);
   if (!opened.ok()) co_return opened.error();
-  const HandleId handle = opened->handle;
-  file_ = std::make_unique<OpenFile>(handle, FileDevice(client_, handle),
-                                     ImageLocks(client_, handle, spec_.name));
+  use_handle(opened->handle);
   Task<Status> locking = awaits_first_write_ ? become_incoming() : claim();
   const Status locked = co_await locking;
   if (!locked.ok()) close_file();
   co_return locked;
+}
+
+void LockedExport::use_handle(HandleId handle) {
+  file_ = std::make_unique<OpenFile>(handle, FileDevice(client_, handle),
+                                     ImageLocks(client_, handle, spec_.name));
 }
 
 void LockedExport::close_file() {
@@ -217,8 +229,9 @@ Task<Status> LockedExport::check_predecessor() {
 Task<Status> LockedExport::become_incoming() {
   const Status posted = co_await file_->locks.post(Notice::kIncoming);
   if (!posted.ok()) co_return posted;
-  file_->locks.release();
+  // In this order, or the next process could take it that it has the locks.
   enter(ExportState::kIncoming, {});
+  file_->locks.release();
   co_return Status{};
 }
 
@@ -239,6 +252,7 @@ Task<> LockedExport::flush_leftovers() {
   const Status flushed = co_await file_->device.flush();
   if (flushed.ok()) {
     unflushed_ = false;
+    leave_note();
   } else {
     fail("its last writes could not be flushed, and may have been lost: " +
          flushed.error().message);
@@ -261,13 +275,15 @@ Task<Duration> LockedExport::take_turn() {
   const Semaphore::Permit turn = co_await turn_.acquire();
   Duration interval = kRoutineInterval;
   if (closing_) co_return interval;
+  give_up_on_expected();
   check_standing();
   if (state_ == ExportState::kWaiting) {
     const Status opened = co_await open_file();
     if (!opened.ok()) reason_ = opened.error().message;
   } else if (state_ == ExportState::kIncoming) {
     interval = co_await try_to_take_over();
-  } else if (state_ == ExportState::kServing && users_.empty() && !spec_.read_only) {
+  } else if (state_ == ExportState::kServing && users_.empty() && expected_ == 0 &&
+             !spec_.read_only) {
     interval = co_await tend_unused();
   }
   if (has_ended() && users_.empty()) close_file();
@@ -404,8 +420,14 @@ Task<Status> LockedExport::set_flag(bool raised) {
 void LockedExport::leave(const User& user) {
   client_vanished_ = client_vanished_ || user.may_come_back();
   std::erase(users_, &user);
+  leave_note();
   changed_.notify_all();
   poke();
+}
+
+void LockedExport::freeze() {
+  closing_ = true;
+  for (const User* user : users_) user->freeze();
 }
 
 Task<Status> LockedExport::close(bool force) {

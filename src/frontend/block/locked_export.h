@@ -23,7 +23,10 @@ class LockedExport final : public FileExport {
   [[nodiscard]] ExportStatus status() const override;
   Task<Result<DiskShape>> describe() override;
   Task<Result<std::unique_ptr<AttachedDisk>>> attach(Tether tether) override;
+  void freeze() override;
   Task<Status> close(bool force) override;
+  [[nodiscard]] std::optional<std::uint64_t> guest_token() const override { return guest_token_; }
+  void set_guest_token(std::optional<std::uint64_t> token) override;
 
  private:
   class User;
@@ -32,6 +35,11 @@ class LockedExport final : public FileExport {
     FileDevice device;
     ImageLocks locks;
   };
+
+  // In locked_export_restart.cpp. False if there was no handle to go on with.
+  bool inherit();
+  void leave_note();
+  void give_up_on_expected();
 
   // For arriving clients.
   Task<Result<Semaphore::Permit>> queue_up();
@@ -57,6 +65,7 @@ class LockedExport final : public FileExport {
   void check_standing();
   void enter(ExportState state, std::string reason);
   void fail(std::string cause);
+  void use_handle(HandleId handle);
   void close_file();
   void poke();
 
@@ -83,6 +92,9 @@ class LockedExport final : public FileExport {
   bool closed_ = false;
   bool poked_ = false;
   std::vector<User*> users_;
+  std::size_t expected_ = 0;  // The earlier process's users that have yet to come back.
+  TimePoint expected_until_;
+  std::optional<std::uint64_t> guest_token_;
   std::size_t arriving_ = 0;
   std::size_t held_writes_ = 0;
   Mutex turn_;

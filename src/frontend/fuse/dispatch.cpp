@@ -69,6 +69,11 @@ void Operations::spawn(fuse_req_t request, Arguments... arguments) {
 }
 
 template <auto Method, typename... Arguments>
+void Operations::spawn_change(fuse_req_t request, Arguments... arguments) {
+  spawn<Method>(request, std::move(arguments)..., owner_of(request).dispatching_);
+}
+
+template <auto Method, typename... Arguments>
 void Operations::spawn_on(std::optional<HandleId> handle, fuse_req_t request,
                           Arguments... arguments) {
   Operations& self = owner_of(request);
@@ -101,6 +106,10 @@ ByteSpan Operations::request_buffer() {
 }
 
 void Operations::dispatch(fuse_session& session, std::size_t request_bytes) {
+  const ByteView bytes = ByteView(*request_).first(request_bytes);
+  dispatching_ = call_of(bytes);
+  unanswered_.add(bytes);
+  if (inheriting_) undo_inherited_open(dispatching_);
   const fuse_buf request{.size = request_bytes, .mem = request_->data()};
   fuse_session_process_buf(&session, &request);
 }
@@ -126,7 +135,7 @@ fuse_lowlevel_ops Operations::table() {
   table.setattr = [](fuse_req_t request, fuse_ino_t inode, struct stat* values, int to_set,
                      fuse_file_info* file) {
     spawn_on<&Operations::set_attributes>(handle_of(file), request, InodeId{inode}, handle_of(file),
-                                          *values, to_set);
+                                          *values, to_set, owner_of(request).dispatching_);
   };
   table.readlink = [](fuse_req_t request, fuse_ino_t inode) {
     spawn<&Operations::read_symlink>(request, InodeId{inode});
@@ -145,27 +154,30 @@ void Operations::add_name_handlers(fuse_lowlevel_ops& table) {
   };
   table.mknod = [](fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
                    dev_t device) {
-    spawn<&Operations::make>(request, InodeId{parent}, name, new_inode(request, mode, device));
+    spawn_change<&Operations::make>(request, InodeId{parent}, name,
+                                    new_inode(request, mode, device));
   };
   table.mkdir = [](fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode) {
-    spawn<&Operations::make>(request, InodeId{parent}, name, new_inode(request, S_IFDIR | mode));
+    spawn_change<&Operations::make>(request, InodeId{parent}, name,
+                                    new_inode(request, S_IFDIR | mode));
   };
   table.symlink = [](fuse_req_t request, const char* target, fuse_ino_t parent, const char* name) {
-    spawn<&Operations::make>(request, InodeId{parent}, name,
-                             new_inode(request, S_IFLNK | ACCESSPERMS, 0, target));
+    spawn_change<&Operations::make>(request, InodeId{parent}, name,
+                                    new_inode(request, S_IFLNK | ACCESSPERMS, 0, target));
   };
   table.link = [](fuse_req_t request, fuse_ino_t inode, fuse_ino_t parent, const char* name) {
-    spawn<&Operations::link>(request, InodeId{inode}, InodeId{parent}, name);
+    spawn_change<&Operations::link>(request, InodeId{inode}, InodeId{parent}, name);
   };
   table.unlink = [](fuse_req_t request, fuse_ino_t parent, const char* name) {
-    spawn<&Operations::unlink>(request, InodeId{parent}, name);
+    spawn_change<&Operations::unlink>(request, InodeId{parent}, name);
   };
   table.rmdir = [](fuse_req_t request, fuse_ino_t parent, const char* name) {
-    spawn<&Operations::remove_directory>(request, InodeId{parent}, name);
+    spawn_change<&Operations::remove_directory>(request, InodeId{parent}, name);
   };
   table.rename = [](fuse_req_t request, fuse_ino_t from, const char* from_name, fuse_ino_t to,
                     const char* to_name, unsigned flags) {
-    spawn<&Operations::rename>(request, InodeId{from}, from_name, InodeId{to}, to_name, flags);
+    spawn_change<&Operations::rename>(request, InodeId{from}, from_name, InodeId{to}, to_name,
+                                      flags);
   };
   table.readdir = [](fuse_req_t request, fuse_ino_t inode, std::size_t bytes, off_t cookie,
                      fuse_file_info*) {
@@ -179,12 +191,12 @@ void Operations::add_name_handlers(fuse_lowlevel_ops& table) {
 
 void Operations::add_file_handlers(fuse_lowlevel_ops& table) {
   table.open = [](fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
-    spawn<&Operations::open>(request, InodeId{inode}, file->flags);
+    spawn_change<&Operations::open>(request, InodeId{inode}, file->flags);
   };
   table.create = [](fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
                     fuse_file_info* file) {
-    spawn<&Operations::create>(request, InodeId{parent}, name, new_inode(request, mode),
-                               file->flags);
+    spawn_change<&Operations::create>(request, InodeId{parent}, name, new_inode(request, mode),
+                                      file->flags);
   };
   table.read = [](fuse_req_t request, fuse_ino_t, std::size_t bytes, off_t offset,
                   fuse_file_info* file) {
@@ -201,7 +213,8 @@ void Operations::add_file_handlers(fuse_lowlevel_ops& table) {
                 .request = std::move(buffer),
                 .flags = file->writepage != 0 ? 0 : file->flags,
                 .from_mapping = file->writepage != 0,
-                .clears_set_id = clears_set_id};
+                .clears_set_id = clears_set_id,
+                .call = owner_of(request).dispatching_};
     if (file->writepage != 0) {  // Whoever set it off, these pages are not theirs alone to lose.
       spawn_even_if_paused<&Operations::write>(request, std::move(write));
     } else {
@@ -244,10 +257,10 @@ void Operations::add_xattr_handlers(fuse_lowlevel_ops& table) {
     XattrChange change{name, Bytes(data.begin(), data.end())};
     if ((flags & XATTR_CREATE) != 0) change.precondition = XattrChange::Precondition::kAbsent;
     if ((flags & XATTR_REPLACE) != 0) change.precondition = XattrChange::Precondition::kPresent;
-    spawn<&Operations::change_xattr>(request, InodeId{inode}, std::move(change));
+    spawn_change<&Operations::change_xattr>(request, InodeId{inode}, std::move(change));
   };
   table.removexattr = [](fuse_req_t request, fuse_ino_t inode, const char* name) {
-    spawn<&Operations::change_xattr>(request, InodeId{inode}, XattrChange{name});
+    spawn_change<&Operations::change_xattr>(request, InodeId{inode}, XattrChange{name});
   };
 }
 
@@ -322,21 +335,30 @@ fuse_custom_io Operations::device_io() {
           }};
 }
 
-// Adds the open flags that libfuse 3.14 has no field for. Notifications come here too, from other
-// threads; they answer no request.
+// Notifications come here too, from other threads; they answer no request.
 ssize_t Operations::write_to_device(int fd, iovec* parts, int count, void* self) {
-  if (static_cast<const fuse_out_header*>(parts[0].iov_base)->unique != 0) {
-    if (const std::uint32_t flags = static_cast<Operations*>(self)->extra_open_flags_) {
-      const iovec& body = parts[count - 1];
-      std::byte* const at =
-          static_cast<std::byte*>(body.iov_base) + body.iov_len - sizeof(fuse_open_out);
-      fuse_open_out opened{};
-      std::memcpy(&opened, at, sizeof opened);
-      opened.open_flags |= flags;
-      std::memcpy(at, &opened, sizeof opened);
-    }
+  const bool answers = static_cast<const fuse_out_header*>(parts[0].iov_base)->unique != 0;
+  return answers ? static_cast<Operations*>(self)->answer(fd, parts, count)
+                 : writev(fd, parts, count);
+}
+
+ssize_t Operations::answer(int fd, iovec* parts, int count) {
+  const fuse_out_header header = *static_cast<const fuse_out_header*>(parts[0].iov_base);
+  if (muted_) return header.len;
+  if (extra_open_flags_ != 0) {  // libfuse 3.14 has no field for them.
+    const iovec& body = parts[count - 1];
+    std::byte* const at =
+        static_cast<std::byte*>(body.iov_base) + body.iov_len - sizeof(fuse_open_out);
+    fuse_open_out opened{};
+    std::memcpy(&opened, at, sizeof opened);
+    opened.open_flags |= extra_open_flags_;
+    std::memcpy(at, &opened, sizeof opened);
   }
-  return writev(fd, parts, count);
+  const ssize_t written = writev(fd, parts, count);
+  const int failure = errno;
+  client_.finish_call(unanswered_.remove(header.unique));
+  errno = failure;
+  return written;
 }
 
 }  // namespace covol::fuse

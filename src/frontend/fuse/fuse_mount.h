@@ -8,16 +8,27 @@
 #include <string>
 
 #include "client/client.h"
+#include "runtime/estate.h"
 #include "runtime/event_loop.h"
 
 namespace covol {
+
+struct MountSpec {
+  std::string path;
+  std::string volume_name;
+  Estate* estate = nullptr;  // Without one, the mount ends with this process.
+  std::string parcel_prefix{};
+};
 
 class FuseMount {
  public:
   // Makes the folder `path` if need be. Clears a dead mount that a killed daemon left there, but
   // refuses to cover a live one. `client` must outlive the mount.
   static Task<Result<std::unique_ptr<FuseMount>>> mount(EventLoop& loop, Client& client,
-                                                        std::string path, std::string volume_name);
+                                                        MountSpec spec);
+  // Goes on with the mount that an earlier process has left, wherever that is. The client must have
+  // that process's handles. Null if there is no such mount, or it had to be broken.
+  static Task<std::unique_ptr<FuseMount>> resume(EventLoop& loop, Client& client, MountSpec spec);
   // Only after stop() has ended.
   virtual ~FuseMount() = default;
 
@@ -28,6 +39,11 @@ class FuseMount {
   // Detaches, answers the requests under way and cuts off the remaining users. Call it once
   // Volume::stop() has made every call of the client fail; then it does not hang.
   virtual Task<> stop() = 0;
+
+  // No thread waits in the kernel for a request to be answered, so the process could end.
+  [[nodiscard]] virtual bool is_at_rest() const = 0;
+  // Leaves the mount, and the requests under way, to the next process. Nothing else may follow.
+  virtual void freeze() = 0;
 };
 
 }  // namespace covol

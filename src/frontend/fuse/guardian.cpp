@@ -23,6 +23,9 @@ namespace {
 
 constexpr int kDeathSignal = SIGUSR1;
 constexpr timespec kLookInterval{.tv_sec = 0, .tv_nsec = 500'000'000};
+// A daemon that is merely slow to end must get these two seconds, as its mount can outlive it.
+constexpr timespec kEndingInterval{.tv_sec = 0, .tv_nsec = 10'000'000};
+constexpr int kEndingLooks = 200;
 constexpr std::size_t kStatusTextBytes = 16 * kKiB;
 
 struct Parent {
@@ -62,6 +65,10 @@ void await_death_of(const Parent& daemon) {
   close_range(0, UINT_MAX, 0);
   prctl(PR_SET_NAME, "covold-guardian");
   await_death_of(daemon);
+  for (int look = 0; look < kEndingLooks; ++look) {
+    if (getppid() != daemon.pid) _exit(0);
+    nanosleep(&kEndingInterval, nullptr);
+  }
 
   // The descriptor keeps the mount busy, so it stays, and nobody writes to the disk below it.
   const int root = open(mount.path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC);

@@ -13,14 +13,17 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <map>
 #include <memory>
 #include <optional>
+#include <thread>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "base/types.h"
 #include "frontend/fuse/seal.h"
+#include "platform/files.h"
 
 namespace covol::fuse {
 namespace {
@@ -28,6 +31,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kType = "fuse.covol";
+constexpr Duration kSleeperInterval = std::chrono::milliseconds(2);
+constexpr int kLooksAtSleeper = 3;
 
 std::string describe(int error) { return std::generic_category().message(error); }
 
@@ -63,6 +68,25 @@ std::optional<dev_t> device_at(const std::string& path) {
 bool is_dead(const std::string& path) {
   struct statvfs status{};
   return statvfs(path.c_str(), &status) != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
+}
+
+// A mount that is held for the next daemon answers only when that has come. A dead one fails
+// without any wait, so a thread that falls asleep on the question has its answer too.
+bool is_dead_at_once(const std::string& path) {
+  const auto asker = std::make_shared<std::atomic<pid_t>>(0);
+  std::packaged_task<bool()> question([path, asker] {
+    *asker = gettid();
+    return is_dead(path);
+  });
+  std::future<bool> answer = question.get_future();
+  std::thread(std::move(question)).detach();
+  for (int asleep = 0; asleep < kLooksAtSleeper;) {
+    if (answer.wait_for(kSleeperInterval) == std::future_status::ready) return answer.get();
+    const Result<std::string> state =
+        read_whole_file(fmt::format("/proc/self/task/{}/stat", asker->load()), kKiB);
+    if (state.ok() && state->find(") R ") == std::string::npos) ++asleep;
+  }
+  return false;
 }
 
 Error mount_failure(int error) {
@@ -195,7 +219,7 @@ void clear_leftovers(const std::string& root, const std::vector<std::string>& ke
 Status clear_all_dead_mounts() {
   Status outcome;
   for (const auto& [path, type] : mount_table()) {
-    if (type != kType || !is_dead(path)) continue;
+    if (type != kType || !is_dead_at_once(path)) continue;
     if (const Status cleared = clear_dead_mounts(path); cleared.ok()) {
       remove_mount_folder(path);
     } else {

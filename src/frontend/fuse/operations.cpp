@@ -16,6 +16,13 @@ Error as_missing(Error error) {
   return error;
 }
 
+OpenMode kept_mode(int flags, CallId call) {
+  OpenMode mode = to_open_mode(flags);
+  mode.keeper = HandleKeeper::kMount;
+  mode.call = call;
+  return mode;
+}
+
 bool owner_may_open(const Attributes& file, std::uint32_t uid, int flags) {
   const bool reads = (flags & O_ACCMODE) != O_WRONLY;
   const bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC) != 0;
@@ -66,10 +73,10 @@ Task<> Operations::get_attributes(fuse_req_t request, InodeId inode,
 }
 
 Task<> Operations::set_attributes(fuse_req_t request, InodeId inode, std::optional<HandleId> handle,
-                                  struct stat values, int to_set) {
+                                  struct stat values, int to_set, CallId call) {
   const AttributeChange change = to_change(values, to_set, loop_.wall_time());
-  Task<Result<Attributes>> changing = handle ? client_.change_attributes(*handle, change)
-                                             : client_.change_attributes(inode, change);
+  Task<Result<Attributes>> changing = handle ? client_.change_attributes(*handle, change, call)
+                                             : client_.change_attributes(inode, change, call);
   const Result<Attributes> attributes = co_await changing;
   reply_attributes(request, attributes);
 }
@@ -82,33 +89,36 @@ Task<> Operations::read_symlink(fuse_req_t request, InodeId inode) {
   fuse_reply_readlink(request, target->c_str());
 }
 
-Task<> Operations::make(fuse_req_t request, InodeId directory, std::string name, NewInode inode) {
+Task<> Operations::make(fuse_req_t request, InodeId directory, std::string name, NewInode inode,
+                        CallId call) {
   const Result<Attributes> made =
-      co_await client_.create(directory, std::move(name), std::move(inode));
+      co_await client_.create(directory, std::move(name), std::move(inode), call);
   reply_entry(request, made);
 }
 
-Task<> Operations::link(fuse_req_t request, InodeId inode, InodeId directory, std::string name) {
-  const Result<Attributes> linked = co_await client_.link(inode, directory, std::move(name));
+Task<> Operations::link(fuse_req_t request, InodeId inode, InodeId directory, std::string name,
+                        CallId call) {
+  const Result<Attributes> linked = co_await client_.link(inode, directory, std::move(name), call);
   reply_entry(request, linked);
 }
 
-Task<> Operations::unlink(fuse_req_t request, InodeId directory, std::string name) {
-  const Status status = co_await client_.unlink(directory, std::move(name));
+Task<> Operations::unlink(fuse_req_t request, InodeId directory, std::string name, CallId call) {
+  const Status status = co_await client_.unlink(directory, std::move(name), call);
   reply_status(request, status);
 }
 
-Task<> Operations::remove_directory(fuse_req_t request, InodeId directory, std::string name) {
-  const Status status = co_await client_.remove_directory(directory, std::move(name));
+Task<> Operations::remove_directory(fuse_req_t request, InodeId directory, std::string name,
+                                    CallId call) {
+  const Status status = co_await client_.remove_directory(directory, std::move(name), call);
   reply_status(request, status);
 }
 
 Task<> Operations::rename(fuse_req_t request, InodeId from_directory, std::string from_name,
-                          InodeId to_directory, std::string to_name, unsigned flags) {
+                          InodeId to_directory, std::string to_name, unsigned flags, CallId call) {
   const std::optional<RenameMode> mode = to_rename_mode(flags);
   if (!mode) co_return reply_error(request, {Errc::kInvalidArgument, "unknown rename flags"});
   const Status status = co_await client_.rename(from_directory, std::move(from_name), to_directory,
-                                                std::move(to_name), *mode);
+                                                std::move(to_name), *mode, call);
   reply_status(request, status);
 }
 
@@ -139,9 +149,10 @@ Task<> Operations::space(fuse_req_t request) {
   fuse_reply_statfs(request, &status);
 }
 
-Task<> Operations::open(fuse_req_t request, InodeId inode, int flags) {
+Task<> Operations::open(fuse_req_t request, InodeId inode, int flags, CallId call) {
   const Interrupts::Wait wait(interrupts_, request);
-  const Result<OpenedFile> opened = co_await client_.open(inode, to_open_mode(flags));
+  const OpenMode mode = kept_mode(flags, call);
+  const Result<OpenedFile> opened = co_await client_.open(inode, mode);
   if (wait.interrupted() && opened.ok()) client_.close(opened->handle);
   if (wait.interrupted()) co_return;
   if (!opened.ok()) co_return reply_error(request, opened.error());
@@ -149,12 +160,12 @@ Task<> Operations::open(fuse_req_t request, InodeId inode, int flags) {
 }
 
 Task<> Operations::create(fuse_req_t request, InodeId directory, std::string name, NewInode inode,
-                          int flags) {
+                          int flags, CallId call) {
+  const OpenMode mode = kept_mode(flags, call);
   for (int attempt = 0; attempt < kMaxCreateAttempts; ++attempt) {
-    Result<CreatedFile> file =
-        co_await client_.create_and_open(directory, name, inode, to_open_mode(flags));
+    Result<CreatedFile> file = co_await client_.create_and_open(directory, name, inode, mode);
     if (file.is(Errc::kExists) && (flags & O_EXCL) == 0) {
-      file = co_await open_rival(directory, name, inode.uid, flags);
+      file = co_await open_rival(directory, name, inode.uid, flags, mode);
       if (file.is(Errc::kNotFound) || file.is(Errc::kStale)) continue;  // It is gone again.
       if (file.is(Errc::kAccessDenied)) break;
     }
@@ -168,11 +179,11 @@ Task<> Operations::create(fuse_req_t request, InodeId directory, std::string nam
 // Opens a file that another node made first. The kernel checks no permissions on a file that it
 // takes for new, so this gives kAccessDenied unless the case is plain.
 Task<Result<CreatedFile>> Operations::open_rival(InodeId directory, std::string name,
-                                                 std::uint32_t uid, int flags) {
+                                                 std::uint32_t uid, int flags, OpenMode mode) {
   Result<Attributes> file = co_await client_.lookup(directory, std::move(name));
   if (!file.ok()) co_return file.error();
   if (!owner_may_open(*file, uid, flags)) co_return Error{Errc::kAccessDenied, "not the owner"};
-  const Result<OpenedFile> opened = co_await client_.open(file->inode, to_open_mode(flags));
+  const Result<OpenedFile> opened = co_await client_.open(file->inode, mode);
   if (!opened.ok()) co_return opened.error();
   if ((flags & O_TRUNC) != 0) {
     const AttributeChange truncation{.size_bytes = 0};
@@ -204,7 +215,7 @@ Task<> Operations::write(fuse_req_t request, Write write) {
     if (!status.ok()) co_return reply_error(request, status.error());
   }
   if ((write.flags & O_APPEND) != 0) {
-    status = co_await client_.append(write.handle, write.data);
+    status = co_await client_.append(write.handle, write.data, write.call);
   } else {
     status = co_await client_.write(write.handle, write.offset, write.data);
   }

@@ -18,6 +18,7 @@
 #include "client/sparse.h"
 #include "frontend/fuse/buffer_pool.h"
 #include "frontend/fuse/interrupts.h"
+#include "frontend/fuse/unanswered.h"
 #include "runtime/sync.h"
 
 namespace covol::fuse {
@@ -42,6 +43,15 @@ class Operations {
   void end_lock_waits() { lock_waits_ended_ = true; }
   void close_handles();
 
+  // In operations_restart.cpp. A new session must see the request that initialised the connection.
+  void initialise_again(fuse_session& session, ByteView first_request);
+  // Takes up the earlier process's handles, and the requests that it had read.
+  void inherit(fuse_session& session, const std::vector<Bytes>& requests);
+  // The kernel has no request waiting.
+  void note_all_read();
+  // Answers nothing more. Returns what the next process must answer.
+  std::vector<Bytes> freeze();
+
  private:
   struct Write {
     InodeId inode;
@@ -52,7 +62,11 @@ class Operations {
     int flags;                   // Of the open file.
     bool from_mapping;
     bool clears_set_id;  // The writer may not keep those bits.
+    CallId call;
   };
+
+  void dispatch_copy(fuse_session& session, ByteView request);
+  void undo_inherited_open(CallId call);
 
   // In dispatch.cpp.
   static void add_name_handlers(fuse_lowlevel_ops& table);
@@ -70,26 +84,31 @@ class Operations {
   template <auto Method, typename... Arguments>
   static void spawn_even_if_paused(fuse_req_t request, Arguments... arguments);
   Task<> hold(fuse_req_t request, std::optional<HandleId> handle, Task<> work);
+  // For a method that takes the request's CallId last.
+  template <auto Method, typename... Arguments>
+  static void spawn_change(fuse_req_t request, Arguments... arguments);
+  ssize_t answer(int fd, iovec* parts, int count);
   static ssize_t write_to_device(int fd, iovec* parts, int count, void* self);
 
   Task<> lookup(fuse_req_t request, InodeId directory, std::string name);
   Task<> get_attributes(fuse_req_t request, InodeId inode, std::optional<HandleId> handle);
   Task<> set_attributes(fuse_req_t request, InodeId inode, std::optional<HandleId> handle,
-                        struct stat values, int to_set);
+                        struct stat values, int to_set, CallId call);
   Task<> read_symlink(fuse_req_t request, InodeId inode);
-  Task<> make(fuse_req_t request, InodeId directory, std::string name, NewInode inode);
-  Task<> link(fuse_req_t request, InodeId inode, InodeId directory, std::string name);
-  Task<> unlink(fuse_req_t request, InodeId directory, std::string name);
-  Task<> remove_directory(fuse_req_t request, InodeId directory, std::string name);
+  Task<> make(fuse_req_t request, InodeId directory, std::string name, NewInode inode, CallId call);
+  Task<> link(fuse_req_t request, InodeId inode, InodeId directory, std::string name, CallId call);
+  Task<> unlink(fuse_req_t request, InodeId directory, std::string name, CallId call);
+  Task<> remove_directory(fuse_req_t request, InodeId directory, std::string name, CallId call);
   Task<> rename(fuse_req_t request, InodeId from_directory, std::string from_name,
-                InodeId to_directory, std::string to_name, unsigned flags);
+                InodeId to_directory, std::string to_name, unsigned flags, CallId call);
   Task<> list(fuse_req_t request, InodeId directory, std::size_t max_bytes, std::uint64_t cookie);
   Task<> space(fuse_req_t request);
 
-  Task<> open(fuse_req_t request, InodeId inode, int flags);
-  Task<> create(fuse_req_t request, InodeId directory, std::string name, NewInode inode, int flags);
+  Task<> open(fuse_req_t request, InodeId inode, int flags, CallId call);
+  Task<> create(fuse_req_t request, InodeId directory, std::string name, NewInode inode, int flags,
+                CallId call);
   Task<Result<CreatedFile>> open_rival(InodeId directory, std::string name, std::uint32_t uid,
-                                       int flags);
+                                       int flags, OpenMode mode);
   Task<> read(fuse_req_t request, HandleId handle, std::uint64_t offset, std::size_t bytes);
   Task<> write(fuse_req_t request, Write write);
   Task<> flush(fuse_req_t request, HandleId handle);
@@ -101,7 +120,7 @@ class Operations {
   // In operations_xattrs.cpp. `room` is the size of the caller's buffer; zero asks for the size.
   Task<> get_xattr(fuse_req_t request, InodeId inode, std::string name, std::size_t room);
   Task<> list_xattrs(fuse_req_t request, InodeId inode, std::size_t room);
-  Task<> change_xattr(fuse_req_t request, InodeId inode, XattrChange change);
+  Task<> change_xattr(fuse_req_t request, InodeId inode, XattrChange change, CallId call);
   Task<bool> may_keep_set_group_id(fuse_req_t request, InodeId inode);
 
   // In operations_locks.cpp.
@@ -128,6 +147,11 @@ class Operations {
   // Only regular files outlive their names in the catalog, but a FIFO or directory can be open too.
   std::unordered_map<InodeId, Attributes> others_last_seen_;
   std::unordered_set<HandleId> handles_;  // Those that the kernel has yet to release.
+  Unanswered unanswered_;
+  CallId dispatching_{};
+  std::map<CallId, HandleId> inherited_opens_;  // Until all that is asked again has been read.
+  bool inheriting_ = false;
+  bool muted_ = false;
   bool lock_waits_ended_ = false;
   std::uint32_t extra_open_flags_ = 0;  // For the reply that is being sent.
   std::string last_logged_;

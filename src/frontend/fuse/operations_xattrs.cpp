@@ -64,7 +64,8 @@ Task<> Operations::list_xattrs(fuse_req_t request, InodeId inode, std::size_t ro
   reply_sized(request, std::as_bytes(std::span(names)), room);
 }
 
-Task<> Operations::change_xattr(fuse_req_t request, InodeId inode, XattrChange change) {
+Task<> Operations::change_xattr(fuse_req_t request, InodeId inode, XattrChange change,
+                                CallId call) {
   if (!is_known_xattr(change.name)) {
     co_return reply_error(request, {Errc::kUnsupported, "there is no such kind of attribute"});
   }
@@ -75,7 +76,7 @@ Task<> Operations::change_xattr(fuse_req_t request, InodeId inode, XattrChange c
     const bool keeps = co_await may_keep_set_group_id(request, inode);
     change.clears_set_group_id = !keeps;
   }
-  const Status status = co_await client_.change_xattr(inode, std::move(change));
+  const Status status = co_await client_.change_xattr(inode, std::move(change), call);
   if (!status.is(Errc::kNotFound)) co_return reply_status(request, status);
   fuse_reply_err(request, ENODATA);
 }

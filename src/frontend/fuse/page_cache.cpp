@@ -42,7 +42,7 @@ Task<> PageCache::extend(InodeId inode, std::uint64_t size_bytes, std::byte last
 }
 
 Task<> PageCache::run(std::function<void()> notify) {
-  if (fuse_session_exited(&session_) != 0) co_return;
+  if (frozen_ || fuse_session_exited(&session_) != 0) co_return;
   Event done(loop_);
   queue_.push_back({std::move(notify), &done});
   if (busy_workers_ == 0) {

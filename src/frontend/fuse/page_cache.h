@@ -25,6 +25,9 @@ class PageCache final : public CacheInvalidator {
   void catch_up() override { serve_queued_(); }
   // Ends when no worker uses the session. Requests must be served meanwhile.
   Task<> drain() { return gate_.drain(); }
+  [[nodiscard]] bool is_busy() const { return busy_workers_ > 0; }
+  // Leaves further invalidations to the next process.
+  void freeze() { frozen_ = true; }
 
  private:
   struct Job {
@@ -44,6 +47,7 @@ class PageCache final : public CacheInvalidator {
   std::size_t busy_workers_ = 0;
   std::uint64_t jobs_taken_ = 0;
   bool watching_ = false;
+  bool frozen_ = false;
   Gate gate_;
 };
 

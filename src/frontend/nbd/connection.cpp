@@ -2,7 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "frontend/nbd/transmission.h"
+#include "base/codec.h"
+#include "base/log.h"
 
 namespace covol::nbd {
 namespace {
@@ -21,14 +22,12 @@ Error no_such_export(const std::string& name) {
 
 }  // namespace
 
-Connection::Connection(UniqueFd socket, net::TlsContext tls, std::shared_ptr<Directory> directory,
-                       std::shared_ptr<ConnectionTable> table, std::shared_ptr<ByteBudget> budget,
+Connection::Connection(UniqueFd socket, net::TlsContext tls, std::shared_ptr<Commons> commons,
                        TimePoint deadline)
     : stream_(std::move(socket)),
-      ticket_(std::move(table), stream_.fd(), security_of(tls), deadline),
+      ticket_(commons->table, stream_.fd(), security_of(tls), deadline),
       tls_(std::move(tls)),
-      directory_(std::move(directory)),
-      budget_(std::move(budget)),
+      commons_(std::move(commons)),
       handshake_(security_of(tls_)) {}
 
 void Connection::launch(std::unique_ptr<Connection> connection, LoopThread& thread) {
@@ -48,6 +47,12 @@ Task<> Connection::visit(std::unique_ptr<Connection> connection, LoopThread& thr
 }
 
 Task<LoopThread*> Connection::serve_on(LoopThread& thread) {
+  if (inherited_) {
+    const std::optional<Directory::Entry> entry = commons_->directory.find(inherited_->export_name);
+    if (entry && entry->thread == &thread)
+      co_await attach_and_transmit(thread.loop(), *entry->disk);
+    co_return nullptr;
+  }
   for (bool stands = true; stands && handshake_.next() != Next::kTransmit;) {
     co_await yield(thread.loop());
     stands = co_await send_output();
@@ -58,9 +63,10 @@ Task<LoopThread*> Connection::serve_on(LoopThread& thread) {
     } else if (next == Next::kStartTls) {
       stands = co_await start_tls();
     } else if (next == Next::kList) {
-      handshake_.list(directory_->names());
+      handshake_.list(commons_->directory.names());
     } else {
-      const std::optional<Directory::Entry> entry = directory_->find(handshake_.export_name());
+      const std::optional<Directory::Entry> entry =
+          commons_->directory.find(handshake_.export_name());
       if (!entry) {
         handshake_.answer(no_such_export(handshake_.export_name()));
       } else if (entry->thread != &thread) {
@@ -79,9 +85,16 @@ Task<LoopThread*> Connection::serve_on(LoopThread& thread) {
 }
 
 Task<> Connection::attach_and_transmit(EventLoop& loop, Export& disk) {
-  Tether tether{[this] { stream_.cut(); }, [this] { return stream_.has_stopped_sending(); }};
+  Tether tether{[this] { stream_.cut(); }, [this] { return stream_.has_stopped_sending(); },
+                [this] { freeze(); }};
   const Result<std::unique_ptr<AttachedDisk>> attached = co_await disk.attach(std::move(tether));
   const Status admitted = attached.ok() ? ticket_.begin_transmission() : attached.error();
+  if (inherited_) {
+    KeptTransmission kept = std::move(*inherited_);
+    if (admitted.ok()) co_return co_await transmit(loop, **attached, std::move(kept));
+    log::warning("export {}: dropping a client: {}", kept.export_name, admitted.error().message);
+    co_return;
+  }
   if (!admitted.ok()) {
     handshake_.answer(admitted.error());
     co_return;
@@ -90,9 +103,25 @@ Task<> Connection::attach_and_transmit(EventLoop& loop, Export& disk) {
   handshake_.answer(attachment.shape());
   const bool sent = co_await send_output();
   if (!sent) co_return;
-  Transmission transmission(loop, stream_, *readiness_, attachment, *budget_, handshake_.terms(),
-                            handshake_.export_name());
+  KeptTransmission start{handshake_.export_name(), handshake_.terms(), {}, {}};
+  co_await transmit(loop, attachment, std::move(start));
+}
+
+Task<> Connection::transmit(EventLoop& loop, AttachedDisk& disk, KeptTransmission start) {
+  Transmission transmission(loop, stream_, *readiness_, disk, commons_->budget, std::move(start));
+  transmission_ = &transmission;
   co_await transmission.run();
+  transmission_ = nullptr;
+}
+
+// The state of TLS cannot be passed on, so such a client has to connect again.
+void Connection::freeze() {
+  stream_.fall_silent();
+  if (tls_ || transmission_ == nullptr || commons_->estate == nullptr) return;
+  if (const std::optional<KeptTransmission> kept = transmission_->state()) {
+    commons_->estate->leave(kParcelPrefix + std::to_string(stream_.fd()), encode(*kept),
+                            {stream_.fd()});
+  }
 }
 
 Task<bool> Connection::await(Needs needs) {

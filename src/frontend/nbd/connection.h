@@ -5,16 +5,31 @@
 #include "frontend/nbd/byte_budget.h"
 #include "frontend/nbd/connection_table.h"
 #include "frontend/nbd/directory.h"
-#include "net/readiness.h"
+#include "frontend/nbd/transmission.h"
+#include "runtime/estate.h"
 
 namespace covol::nbd {
+
+inline constexpr const char* kParcelPrefix = "nbd.";
+
+// What a server's connections have in common.
+struct Commons {
+  Commons(std::size_t shared_bytes, Estate* its_estate)
+      : budget(shared_bytes), estate(its_estate) {}
+
+  Directory directory;
+  const std::shared_ptr<ConnectionTable> table = std::make_shared<ConnectionTable>();
+  ByteBudget budget;
+  Estate* const estate;  // May be null.
+};
 
 class Connection {
  public:
   // With a `tls` context, the client must use it.
-  Connection(UniqueFd socket, net::TlsContext tls, std::shared_ptr<Directory> directory,
-             std::shared_ptr<ConnectionTable> table, std::shared_ptr<ByteBudget> budget,
+  Connection(UniqueFd socket, net::TlsContext tls, std::shared_ptr<Commons> commons,
              TimePoint deadline);
+  // It is past its handshake. Launch it on the thread of its export.
+  void inherit(KeptTransmission kept) { inherited_ = std::move(kept); }
 
   // Serves the connection on `thread`, and on those that it moves to.
   static void launch(std::unique_ptr<Connection> connection, LoopThread& thread);
@@ -24,6 +39,8 @@ class Connection {
   // The thread to move to, or none at the end.
   Task<LoopThread*> serve_on(LoopThread& thread);
   Task<> attach_and_transmit(EventLoop& loop, Export& disk);
+  Task<> transmit(EventLoop& loop, AttachedDisk& disk, KeptTransmission start);
+  void freeze();
 
   // These say whether the connection still stands.
   Task<bool> send_output();
@@ -34,8 +51,9 @@ class Connection {
   net::Socket stream_;
   ConnectionTable::Ticket ticket_;
   net::TlsContext tls_;
-  std::shared_ptr<Directory> directory_;
-  std::shared_ptr<ByteBudget> budget_;
+  std::shared_ptr<Commons> commons_;
+  std::optional<KeptTransmission> inherited_;
+  const Transmission* transmission_ = nullptr;
   Handshake handshake_;
   std::unique_ptr<net::Readiness> readiness_;  // On the present loop.
 };

@@ -13,7 +13,8 @@ ConnectionTable::Ticket::Ticket(std::shared_ptr<ConnectionTable> table, int fd, 
   const std::scoped_lock lock(table_->mutex_);
   std::list<Entry>& entries = table_->entries_;
   const auto competes = [&](const Entry& entry) {
-    return entry.phase == Phase::kHandshake && entry.security == security;
+    return entry.phase == Phase::kHandshake && entry.security == security &&
+           entry.deadline != TimePoint::max();
   };
   if (std::cmp_greater_equal(std::ranges::count_if(entries, competes), kMaxHandshakes)) {
     cut(*std::ranges::find_if(entries, competes));

@@ -33,7 +33,7 @@ class ConnectionTable {
   // A place in the table. Destroy it before the socket is closed.
   class Ticket {
    public:
-    // If there are too many handshakes, the oldest is cut.
+    // If there are too many handshakes, the oldest is cut. One without a deadline does not count.
     Ticket(std::shared_ptr<ConnectionTable> table, int fd, Security security, TimePoint deadline);
     Ticket(const Ticket&) = delete;
     Ticket& operator=(const Ticket&) = delete;

@@ -76,6 +76,18 @@ std::optional<Failure> check(const Request& request, const Terms& terms) {
   return std::nullopt;
 }
 
+void put_request(Bytes& stream, const Request& request) {
+  put_field(stream, ByteView(pack(kRequestMagic, request.flags, raw(request.command),
+                                  request.cookie, request.offset, request.length_bytes)));
+  put_field(stream, ByteView(request.payload.bytes()));
+}
+
+void RequestParser::put_rest(Bytes& stream) const {
+  if (partial_) put_request(stream, *partial_);
+  stream.resize(stream.size() - missing().size());
+  put_field(stream, ByteView(buffer_.bytes().subspan(begin_, end_ - begin_)));
+}
+
 ByteSpan RequestParser::missing() const {
   return partial_ ? partial_->payload.bytes().subspan(payload_filled_) : ByteSpan();
 }

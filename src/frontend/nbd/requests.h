@@ -79,6 +79,9 @@ struct Request {
 // Why the request must not be carried out, if it must not.
 std::optional<Failure> check(const Request& request, const Terms& terms);
 
+// Adds it to `stream` as the client sent it.
+void put_request(Bytes& stream, const Request& request);
+
 // Call next() until it gives nothing, then put more of the stream into room(). Small requests
 // arrive many at a time; the rest of a large write goes straight to its own buffer.
 class RequestParser {
@@ -92,6 +95,8 @@ class RequestParser {
   // Never empty.
   ByteSpan room();
   void filled(std::size_t count);
+  // Adds what it has been given, and next() has not.
+  void put_rest(Bytes& stream) const;
 
  private:
   static constexpr std::size_t kBufferBytes = 64 * kKiB;

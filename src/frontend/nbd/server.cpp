@@ -5,6 +5,7 @@
 
 #include <future>
 
+#include "base/codec.h"
 #include "frontend/nbd/connection.h"
 #include "net/acceptor.h"
 #include "net/tcp.h"
@@ -16,10 +17,11 @@ constexpr int kDeadlineChecks = 10;  // Within the time that a handshake may tak
 
 class SocketServer final : public Server {
  public:
-  SocketServer(Duration handshake_limit, std::size_t shared_bytes)
+  SocketServer(Duration handshake_limit, std::size_t shared_bytes, Estate* estate)
       : handshake_limit_(handshake_limit),
-        budget_(std::make_shared<ByteBudget>(shared_bytes)),
+        commons_(std::make_shared<Commons>(shared_bytes, estate)),
         changed_(thread_.loop()) {
+    if (estate != nullptr) inherit(*estate);
     thread_.inbox().submit(enforce_deadlines());
   }
 
@@ -31,7 +33,7 @@ class SocketServer final : public Server {
       stopped.set_value();
     });
     stopped.get_future().wait();
-    table_->cut_all_and_wait();
+    commons_->table->cut_all_and_wait();
     thread_.join();
     for (const auto& [path, lock] : paths_) ::unlink(path.c_str());
   }
@@ -63,20 +65,45 @@ class SocketServer final : public Server {
     return status_of(context);
   }
 
-  void set_refusals(const Refusals& refusals) override { table_->set_refusals(refusals); }
+  void set_refusals(const Refusals& refusals) override { commons_->table->set_refusals(refusals); }
 
   Status publish(const std::string& name, LoopThread& thread,
                  std::shared_ptr<Export> disk) override {
-    if (directory_->add(name, {&thread, std::move(disk)})) return {};
-    return Error{Errc::kExists, fmt::format("this node already has an export named {}", name)};
+    if (!commons_->directory.add(name, {&thread, std::move(disk)})) {
+      return Error{Errc::kExists, fmt::format("this node already has an export named {}", name)};
+    }
+    const std::scoped_lock lock(mutex_);
+    while (auto waiting = inherited_.extract(name)) {
+      auto& [socket, kept] = waiting.mapped();
+      auto connection =
+          std::make_unique<Connection>(std::move(socket), nullptr, commons_, TimePoint::max());
+      connection->inherit(std::move(kept));
+      Connection::launch(std::move(connection), thread);
+    }
+    return {};
   }
 
-  void withdraw(const std::string& name) override { directory_->remove(name); }
+  void withdraw(const std::string& name) override { commons_->directory.remove(name); }
 
  private:
+  void inherit(Estate& estate) {
+    for (const std::string& name : estate.names(kParcelPrefix)) {
+      Parcel parcel = estate.take(name).value_or(Parcel{});
+      std::optional<KeptTransmission> kept = decode<KeptTransmission>(parcel.contents);
+      if (!kept || parcel.files.empty()) continue;
+      const std::string wanted = kept->export_name;
+      inherited_.emplace(wanted, std::pair(std::move(parcel.files.front()), std::move(*kept)));
+    }
+  }
+
   Task<> enforce_deadlines() {
+    const TimePoint began = thread_.loop().now();
     while (!stopping_) {
-      table_->cut_overdue_handshakes(thread_.loop().now());
+      if (thread_.loop().now() - began > kResumeLimit) {
+        const std::scoped_lock lock(mutex_);
+        inherited_.clear();
+      }
+      commons_->table->cut_overdue_handshakes(thread_.loop().now());
       co_await changed_.wait_for(handshake_limit_ / kDeadlineChecks);
     }
   }
@@ -99,15 +126,13 @@ class SocketServer final : public Server {
       tls = tls_;
     }
     const TimePoint deadline = thread_.loop().now() + handshake_limit_;
-    Connection::launch(std::make_unique<Connection>(std::move(socket), std::move(tls), directory_,
-                                                    table_, budget_, deadline),
-                       thread_);
+    Connection::launch(
+        std::make_unique<Connection>(std::move(socket), std::move(tls), commons_, deadline),
+        thread_);
   }
 
   const Duration handshake_limit_;
-  const std::shared_ptr<Directory> directory_ = std::make_shared<Directory>();
-  const std::shared_ptr<ConnectionTable> table_ = std::make_shared<ConnectionTable>();
-  const std::shared_ptr<ByteBudget> budget_;
+  const std::shared_ptr<Commons> commons_;
   LoopThread thread_;
 
   // These belong to the thread.
@@ -117,12 +142,14 @@ class SocketServer final : public Server {
   std::mutex mutex_;  // For the rest.
   net::TlsContext tls_;
   std::vector<std::pair<std::string, UniqueFd>> paths_;  // With their locks.
+  std::multimap<std::string, std::pair<UniqueFd, KeptTransmission>> inherited_;  // By export.
 };
 
 }  // namespace
 
-std::unique_ptr<Server> Server::make(Duration handshake_limit, std::size_t shared_bytes) {
-  return std::make_unique<SocketServer>(handshake_limit, shared_bytes);
+std::unique_ptr<Server> Server::make(Duration handshake_limit, std::size_t shared_bytes,
+                                     Estate* estate) {
+  return std::make_unique<SocketServer>(handshake_limit, shared_bytes, estate);
 }
 
 }  // namespace covol::nbd

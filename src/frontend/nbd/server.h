@@ -8,6 +8,7 @@
 #include <string>
 
 #include "frontend/block/export.h"
+#include "runtime/estate.h"
 #include "runtime/loop_thread.h"
 #include "security/certificates.h"
 #include "security/refusals.h"
@@ -16,11 +17,14 @@ namespace covol::nbd {
 
 class Server {
  public:
+  static constexpr Duration kHandshakeLimit = std::chrono::seconds(30);
   static constexpr std::size_t kSharedBytes = 1024 * kMiB;
 
   // The process must ignore SIGPIPE. `shared_bytes` is the ByteBudget of all connections.
-  static std::unique_ptr<Server> make(Duration handshake_limit = std::chrono::seconds(30),
-                                      std::size_t shared_bytes = kSharedBytes);
+  // It goes on with the connections in the `estate`, as their exports are published.
+  static std::unique_ptr<Server> make(Duration handshake_limit = kHandshakeLimit,
+                                      std::size_t shared_bytes = kSharedBytes,
+                                      Estate* estate = nullptr);
   // Blocks until every connection has ended, and removes the socket. Close the exports first, and
   // keep their threads running until this returns.
   virtual ~Server() = default;

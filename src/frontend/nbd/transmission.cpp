@@ -16,18 +16,37 @@ constexpr Duration kHangUpInterval = std::chrono::milliseconds(50);
 }  // namespace
 
 Transmission::Transmission(EventLoop& loop, net::Socket& stream, net::Readiness& readiness,
-                           AttachedDisk& disk, ByteBudget& budget, Terms terms,
-                           std::string export_name)
+                           AttachedDisk& disk, ByteBudget& budget, KeptTransmission start)
     : loop_(loop),
       stream_(stream),
       readiness_(readiness),
       disk_(disk),
       share_(budget),
-      terms_(terms),
-      export_name_(std::move(export_name)),
+      terms_(start.terms),
+      export_name_(std::move(start.export_name)),
+      inherited_input_(std::move(start.input)),
+      unread_(inherited_input_),
       has_room_(loop),
       has_work_(loop),
-      tasks_(loop) {}
+      tasks_(loop) {
+  if (start.output.empty()) return;
+  ++requests_under_way_;
+  queue({std::move(start.output), {}}, 0);
+}
+
+std::optional<KeptTransmission> Transmission::state() const {
+  if (!receiving_ || broken_ || !parser_.fault().empty()) return std::nullopt;
+  KeptTransmission kept{export_name_, terms_, {}, {}};
+  for (const Request* request : serving_) put_request(kept.input, *request);
+  parser_.put_rest(kept.input);
+  put_field(kept.input, unread_);
+  for (const Outgoing& next : outgoing_) {
+    put_field(kept.output, ByteView(next.reply.head));
+    put_field(kept.output, ByteView(next.reply.data.bytes()));
+  }
+  kept.output.erase(kept.output.begin(), kept.output.begin() + sent_bytes_);
+  return kept;
+}
 
 Task<> Transmission::run() {
   tasks_.spawn(send());
@@ -62,6 +81,13 @@ Task<> Transmission::receive() {
     } else if (!parser_.fault().empty()) {
       log::warning("export {}: dropping a client: {}", export_name_, parser_.fault());
       co_return;
+    } else if (!unread_.empty()) {
+      const ByteSpan room = parser_.room();
+      const ByteView some = unread_.first(std::min(unread_.size(), room.size()));
+      std::ranges::copy(some, room.begin());
+      parser_.filled(some.size());
+      unread_ = unread_.subspan(some.size());
+      if (unread_.empty()) inherited_input_ = Bytes();
     } else {
       if (needs == Needs::kNothing) {
         co_await yield(loop_);
@@ -95,6 +121,7 @@ bool Transmission::start(Request request) {
 }
 
 Task<> Transmission::serve(Request request, std::size_t cost_bytes) {
+  const auto entry = serving_.insert(serving_.end(), &request);
   Reply reply;
   if (request.command == Command::kRead) {
     Payload data(request.length_bytes);
@@ -111,6 +138,7 @@ Task<> Transmission::serve(Request request, std::size_t cost_bytes) {
     if (done.ok() && flushes) done = co_await disk_.flush();
     reply = done.ok() ? reply_done(request) : reply_error(request, done.error());
   }
+  serving_.erase(entry);
   queue(std::move(reply), cost_bytes);
 }
 

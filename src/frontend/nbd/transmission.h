@@ -6,6 +6,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 
 #include "frontend/nbd/byte_budget.h"
 #include "frontend/nbd/replies.h"
@@ -17,13 +18,27 @@ namespace covol::nbd {
 inline constexpr std::size_t kMaxRequestsUnderWay = 128;
 inline constexpr std::size_t kMaxBytesUnderWay = 16 * kMiB;
 
+// A connection between two processes. To the second, the requests that were under way are new.
+struct KeptTransmission {
+  std::string export_name;
+  Terms terms;
+  Bytes input;   // Read, and not answered.
+  Bytes output;  // Not sent.
+
+  static auto fields(auto& self) {
+    return std::tie(self.export_name, self.terms, self.input, self.output);
+  }
+};
+
 class Transmission {
  public:
   Transmission(EventLoop& loop, net::Socket& stream, net::Readiness& readiness, AttachedDisk& disk,
-               ByteBudget& budget, Terms terms, std::string export_name);
+               ByteBudget& budget, KeptTransmission start);
 
   // Until the client has gone or the stream is cut, and every call of the disk has ended.
   Task<> run();
+  // Nothing if the connection is ending.
+  [[nodiscard]] std::optional<KeptTransmission> state() const;
 
  private:
   struct Outgoing {
@@ -51,7 +66,10 @@ class Transmission {
   ByteBudget::Share share_;
   Terms terms_;
   std::string export_name_;
+  Bytes inherited_input_;
+  ByteView unread_;  // Of that.
   RequestParser parser_;
+  std::list<const Request*> serving_;
   std::deque<Outgoing> outgoing_;
   std::size_t sent_bytes_ = 0;  // Of the first reply.
   std::size_t requests_under_way_ = 0;

@@ -18,6 +18,10 @@ struct Terms {
   DiskShape shape;
   bool structured_replies = false;
   bool block_status = false;
+
+  static auto fields(auto& self) {
+    return std::tie(self.shape, self.structured_replies, self.block_status);
+  }
 };
 
 // Never reads past its input. After the first fault it stays failed and yields zeros.

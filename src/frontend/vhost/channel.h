@@ -25,6 +25,7 @@ struct Message {
     return value;
   }
   [[nodiscard]] UniqueFd take_file() { return files.empty() ? UniqueFd() : std::move(files[0]); }
+  [[nodiscard]] Message copy() const;
 };
 
 class Channel {
@@ -43,13 +44,20 @@ class Channel {
   [[nodiscard]] bool was_cut() const { return cut_; }
   [[nodiscard]] bool is_broken() const;
 
+  // For passing the socket on. It is cut, and sends no more replies.
+  void fall_silent();
+  [[nodiscard]] int fd() const { return socket_.get(); }
+  [[nodiscard]] bool is_between_messages() const { return !mid_message_; }
+
  private:
   Task<Status> fill(ByteSpan buffer, std::vector<UniqueFd>& files);
 
   UniqueFd socket_;
   std::unique_ptr<FdWatch> watch_;
   Condition readable_;
+  bool mid_message_ = false;
   bool cut_ = false;
+  bool silent_ = false;
 };
 
 }  // namespace covol::vhost

@@ -40,9 +40,13 @@ bool Device::is_running() const {
 Status Device::start(Queue& queue, UniqueFd kick, std::optional<Tracking> tracking) {
   if (!queue.ring) {
     if (queue.size == 0) return Error{Errc::kProtocol, "a queue starts before it has a size"};
+    if (!tracking) {
+      queue.own_tracking.resize(1 + queue.size);
+      tracking = {queue.own_tracking.data(), std::span(queue.own_tracking).subspan(1)};
+    }
     Ring ring(terms_, queue.size);
     if (Status located = ring.locate(queue.addresses); !located.ok()) return located;
-    ring.start(queue.base, tracking);
+    ring.start(queue.base, *tracking);
     queue.ring.emplace(std::move(ring));
     // An earlier connection may have ended between a reply and its interrupt.
     send_signal(queue.call);
@@ -160,9 +164,11 @@ Task<bool> Device::stop(Queue& queue, std::function<bool()> given_up) {
     if (given_up()) co_return false;
     co_await changed_.wait_for(kGivingUpInterval);
   }
+  if (abandoned_) co_return false;
   if (queue.ring->publish()) send_signal(queue.call);
   queue.base = queue.ring->base();
   queue.ring.reset();
+  queue.own_tracking.clear();
   queue.watch.reset();
   queue.kick = UniqueFd();
   queue.stopping = false;
@@ -170,9 +176,13 @@ Task<bool> Device::stop(Queue& queue, std::function<bool()> given_up) {
   co_return true;
 }
 
-Task<> Device::abandon() {
+void Device::freeze() {
   abandoned_ = true;
   for (auto& [index, queue] : queues_) queue.watch.reset();
+}
+
+Task<> Device::abandon() {
+  freeze();
   co_await tasks_.drain();
 }
 

@@ -23,6 +23,7 @@ struct Queue {
   std::optional<Ring> ring;
   UniqueFd kick;
   std::unique_ptr<FdWatch> watch;
+  std::vector<std::uint64_t> own_tracking;  // If the front end keeps none.
   bool stopping = false;
   bool may_have_more = false;
   std::size_t under_way = 0;
@@ -39,6 +40,7 @@ class Device {
 
   Terms& terms() { return terms_; }
   Queue& queue(std::uint8_t index) { return queues_[index]; }
+  [[nodiscard]] const std::map<std::uint8_t, Queue>& queues() const { return queues_; }
   [[nodiscard]] bool is_running() const;
   // Where requests go from now on. With an error, that is what they all end in.
   void serve_from(Result<AttachedDisk*> disk) { disk_ = std::move(disk); }
@@ -48,7 +50,9 @@ class Device {
   Status refresh();
   // Waits for its requests, and sets its base. False if `given_up` first says yes.
   Task<bool> stop(Queue& queue, std::function<bool()> given_up);
-  // The front end has gone. Requests under way end, but stay in flight for the next connection.
+  // Requests under way end, but stay in flight for the next connection or process.
+  void freeze();
+  // The same, and waits for them.
   Task<> abandon();
 
  private:

@@ -93,22 +93,21 @@ UsedEntry& Ring::used_entry(std::uint16_t index) const {
 void Ring::settle_tracking(std::uint16_t from) {
   for (; from != published_; ++from) {
     const std::uint32_t head = load(used_entry(from).head);
-    if (head < size_) store(tracking_->orders[head], 0);
+    if (head < size_) store(tracking_.orders[head], 0);
   }
-  store(*tracking_->settled, published_ + 1U);
+  store(*tracking_.settled, published_ + 1U);
 }
 
-void Ring::start(std::uint16_t base, std::optional<Tracking> tracking) {
+void Ring::start(std::uint16_t base, Tracking tracking) {
   next_used_ = published_ = load(used_[kIndex]);
   next_available_ = base;
   tracking_ = tracking;
-  if (!tracking_) return;
-  const std::uint64_t settled = load(*tracking_->settled);
+  const std::uint64_t settled = load(*tracking_.settled);
   settle_tracking(settled == 0 ? published_ : static_cast<std::uint16_t>(settled - 1));
   if (settled == 0) return;
   std::multimap<std::uint64_t, std::uint16_t> heads;
   for (std::uint32_t head = 0; head < size_; ++head) {
-    const std::uint64_t order = load(tracking_->orders[head]);
+    const std::uint64_t order = load(tracking_.orders[head]);
     if (order != 0) heads.emplace(order, static_cast<std::uint16_t>(head));
   }
   for (const auto& [order, head] : heads) {
@@ -168,7 +167,7 @@ Result<std::optional<Chain>> Ring::take() {
   if (!chain.ok()) return chain.error();
   if (is_new) {
     ++next_available_;
-    if (tracking_) store(tracking_->orders[head], ++last_order_);
+    store(tracking_.orders[head], ++last_order_);
   } else {
     leftovers_.pop_front();
   }
@@ -197,7 +196,7 @@ bool Ring::publish() {
   const std::uint16_t before = std::exchange(published_, next_used_);
   store(used_[kIndex], published_);
   note_used_changed(&used_[kIndex], sizeof *used_);
-  if (tracking_) settle_tracking(before);
+  settle_tracking(before);
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (terms_.has(kEventIndex))
     return passes(load(available_[kEntries + size_]), before, published_);

@@ -33,7 +33,7 @@ class Ring {
   // First, and whenever the addresses or the memory change. A failure changes nothing.
   Status locate(const RingAddresses& addresses);
   // Goes on from `base`, or where an earlier connection left off if `tracking` knows of one.
-  void start(std::uint16_t base, std::optional<Tracking> tracking);
+  void start(std::uint16_t base, Tracking tracking);
 
   // Those that an earlier connection left unfinished come first.
   [[nodiscard]] bool has_leftovers() const { return !leftovers_.empty(); }
@@ -61,7 +61,7 @@ class Ring {
   std::uint16_t next_available_ = 0;
   std::uint16_t next_used_ = 0;
   std::uint16_t published_ = 0;
-  std::optional<Tracking> tracking_;
+  Tracking tracking_;
   std::uint64_t last_order_ = 0;
   std::deque<std::uint16_t> leftovers_;
 };

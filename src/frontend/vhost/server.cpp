@@ -18,6 +18,8 @@ class SocketServer final : public Server {
       : loop_(loop),
         path_(std::move(spec.path)),
         group_(spec.group),
+        estate_(spec.estate),
+        parcel_name_(std::move(spec.parcel_name)),
         offer_{std::move(spec.name), spec.read_only, std::move(spec.disk)},
         changed_(loop),
         stopping_turn_(loop),
@@ -35,7 +37,21 @@ class SocketServer final : public Server {
     co_return outcome;
   }
 
-  void start() override { tasks_.spawn(admit()); }
+  void start() override {
+    std::optional<Parcel> left = estate_ != nullptr ? estate_->take(parcel_name_) : std::nullopt;
+    if (left && !left->files.empty()) {
+      session_.emplace(loop_, offer_, std::move(left->files.front()));
+      session_->inherit(left->contents, std::span(left->files).subspan(1));
+      tasks_.spawn(serve(*session_));
+    }
+    tasks_.spawn(admit());
+  }
+
+  void freeze() override {
+    stopping_ = true;
+    if (session_ && estate_ != nullptr) session_->freeze(*estate_, parcel_name_);
+  }
+
   [[nodiscard]] const std::string& problem() const override { return problem_; }
 
   Task<> stop() override {
@@ -76,14 +92,13 @@ class SocketServer final : public Server {
       if (session_) {
         log::warning("export {} turns a second vhost-user client away", offer_.name);
       } else {
-        tasks_.spawn(serve(std::move(socket)));
+        tasks_.spawn(serve(session_.emplace(loop_, offer_, std::move(socket))));
       }
     }
   }
 
-  Task<> serve(UniqueFd socket) {
-    session_.emplace(loop_, offer_, std::move(socket));
-    co_await session_->run();
+  Task<> serve(Session& session) {
+    co_await session.run();
     session_.reset();
     changed_.notify_all();
   }
@@ -91,6 +106,8 @@ class SocketServer final : public Server {
   EventLoop& loop_;
   const std::string path_;
   const std::optional<std::uint32_t> group_;
+  Estate* const estate_;
+  const std::string parcel_name_;
   Offer offer_;
   std::optional<UnixListener> listener_;
   std::optional<Session> session_;

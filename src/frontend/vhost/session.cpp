@@ -17,12 +17,11 @@ Error no_such_queue() { return {Errc::kProtocol, "a queue's number is too high"}
 }  // namespace
 
 Task<> Session::run() {
-  Status status;
+  Status status = co_await catch_up();
   while (status.ok()) {
     Result<Message> message = co_await channel_.receive();
     status = status_of(message);
-    if (status.ok() && !disk_) co_await attach();
-    if (status.ok()) status = co_await handle(*message);
+    if (status.ok()) status = co_await answer(std::move(*message));
   }
   if (!status.is(Errc::kStopped)) {
     log::warning("export {}: dropping its vhost-user client: {}", offer_.name,
@@ -31,7 +30,7 @@ Task<> Session::run() {
   // QEMU stops the queues before it ends. It also does for a pause, but then it does not hang up.
   const bool is_done = status.is(Errc::kStopped) && !channel_.was_cut() && !device_.is_running();
   channel_.cut();
-  if (is_done && has_run_) offer_.token.reset();
+  if (is_done && has_run_) offer_.disk->set_guest_token(std::nullopt);
   if (disk_ && disk_->ok()) {
     AttachedDisk& disk = ***disk_;
     if (is_done) disk.sign_off();
@@ -39,6 +38,15 @@ Task<> Session::run() {
   }
   co_await device_.abandon();
   disk_.reset();
+}
+
+Task<Status> Session::answer(Message message) {
+  unanswered_ = message.copy();
+  if (!disk_) co_await attach();
+  if (channel_.was_cut()) co_return Error{Errc::kStopped, "the connection has ended"};
+  Status handled = co_await handle(message);
+  history_.add(std::exchange(unanswered_, std::nullopt).value_or(Message{}));
+  co_return handled;
 }
 
 // A guest that the export turns away is served all the same, with errors. It would wait for ever.
@@ -70,10 +78,11 @@ Task<Status> Session::handle(Message& message) {
 Task<Status> Session::stop_queue(RingState state) {
   if (state.queue >= kMaxQueues) co_return no_such_queue();
   Queue& queue = device_.queue(static_cast<std::uint8_t>(state.queue));
-  const bool was_running = queue.ring.has_value();
+  const bool was_running = std::exchange(owes_flush_, false) || queue.ring.has_value();
   std::function<bool()> given_up = [this] { return channel_.is_broken(); };
   const bool stopped = co_await device_.stop(queue, std::move(given_up));
   if (!stopped) co_return Error{Errc::kStopped, "the connection has ended"};
+  history_.note_stop(static_cast<std::uint8_t>(state.queue));
   // The guest may go on at another node, whose flushes do not vouch for what was written here.
   if (was_running && !device_.is_running() && disk_->ok()) {
     const Status flushed = co_await (**disk_)->come_to_rest();
@@ -109,8 +118,9 @@ std::optional<Status> Session::answer_question(const Message& message) {
     }
     case Request::kGetInflight: {
       auto spec = message.as<InflightSpec>();
-      offer_.token = loop_.random();
-      const Result<UniqueFd> file = Inflight::create(spec, *offer_.token);
+      const std::uint64_t token = loop_.random();
+      offer_.disk->set_guest_token(token);
+      const Result<UniqueFd> file = Inflight::create(spec, token);
       return file.ok() ? reply(request, spec, file->get()) : file.error();
     }
     default:
@@ -192,7 +202,7 @@ Status Session::set_signal(Message& message) {
   }
   has_run_ = true;
   if (!inflight_) {
-    offer_.token.reset();
+    offer_.disk->set_guest_token(std::nullopt);
     return device_.start(queue, std::move(file), std::nullopt);
   }
   const std::optional<Tracking> tracking = inflight_->of(index, queue.size);
@@ -206,7 +216,7 @@ Status Session::set_inflight(Message& message) {
   if (!opened.ok()) return opened.error();
   inflight_.emplace(std::move(*opened));
   if (!disk_->ok()) return {};
-  if (inflight_->token() == offer_.token) {
+  if (inflight_->token() == offer_.disk->guest_token()) {
     device_.serve_from((*disk_)->get());
   } else {
     device_.serve_from(Error{Errc::kIo,

@@ -1,8 +1,10 @@
 // One connection of a front end: its messages, and its use of the export.
 #pragma once
 
-#include "frontend/vhost/channel.h"
+#include "frontend/block/file_export.h"
 #include "frontend/vhost/device.h"
+#include "frontend/vhost/history.h"
+#include "runtime/estate.h"
 
 namespace covol::vhost {
 
@@ -10,10 +12,9 @@ namespace covol::vhost {
 struct Offer {
   std::string name;
   bool read_only = false;
-  std::shared_ptr<Export> disk;
-  // In the record of requests in flight of the one guest that may come back and go on. Any other
-  // that comes back cannot know what has become of the disk, and gets errors.
-  std::optional<std::uint64_t> token;
+  // Its token is in the record of requests in flight of the one guest that may come back and go
+  // on. Any other that comes back cannot know what has become of the disk, and gets errors.
+  std::shared_ptr<FileExport> disk;
 };
 
 class Session {
@@ -26,8 +27,14 @@ class Session {
   void cut() { channel_.cut(); }
   [[nodiscard]] bool is_broken() const { return channel_.is_broken(); }
 
+  // In session_restart.cpp. The first is for before run(), with the parcel's other files.
+  void inherit(ByteView contents, std::span<UniqueFd> files);
+  void freeze(Estate& estate, const std::string& parcel_name);
+
  private:
+  Task<Status> catch_up();
   Task<> attach();
+  Task<Status> answer(Message message);
   Task<Status> handle(Message& message);
   Task<Status> stop_queue(RingState state);
   // Nothing if the message is of another kind.
@@ -49,6 +56,9 @@ class Session {
   std::optional<Result<std::unique_ptr<AttachedDisk>>> disk_;  // From the first message on.
   std::optional<Inflight> inflight_;
   Device device_;
+  History history_;
+  std::optional<Message> unanswered_;
+  bool owes_flush_ = false;  // An earlier process may have stopped the last queue, and not flushed.
   bool has_run_ = false;
 };
 

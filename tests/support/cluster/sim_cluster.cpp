@@ -33,6 +33,7 @@ SimCluster::SimCluster(std::uint64_t seed, ClusterShape shape)
 SimCluster::~SimCluster() {
   target_.before_each_write({});
   event_hook_ = {};
+  heir_hook_ = {};
   kill_all();
   await_exits();
 }
@@ -55,15 +56,30 @@ void SimCluster::boot() {
 
 void SimCluster::start(std::size_t node) {
   INVARIANT(!is_running(node));
+  Process& process = launch(node, nullptr);
+  if (!shape_.lasting) return;
+  process.client = std::make_shared<LastingClient>(*process.loop, process.volume->client());
+}
+
+SimCluster::Process& SimCluster::launch(std::size_t node, const Process* predecessor) {
   Process& process = processes_.emplace_back();
-  const std::uint64_t gain_permille = shape_.clocks_drift ? 50 * loop_.below(3) : 0;
-  process.loop = std::make_unique<ProcessLoop>(loop_, gain_permille);
+  if (predecessor != nullptr) {
+    process.redirection = predecessor->redirection;
+    process.loop = predecessor->loop;
+    process.client = predecessor->client;
+    process.log = std::make_unique<SimLog>(predecessor->log->contents());
+  } else {
+    const std::uint64_t gain_permille = shape_.clocks_drift ? 50 * loop_.below(3) : 0;
+    process.loop = std::make_shared<ProcessLoop>(loop_, gain_permille);
+    if (shape_.lasting) process.log = std::make_unique<SimLog>();
+  }
   process.initiator = target_.connect("node" + std::to_string(node), shape_.paths, *process.loop);
   network_.set_down(node_id(node), false);
   process.port = network_.make_port(node_id(node), *process.loop);
   VolumeConfig config{cluster_, volume_, "node" + std::to_string(node), shape_.target.id,
                       node_id(node)};
   config.barrier_wait = shape_.barrier_wait;
+  config.redirection = process.redirection;
   config.cache_bytes = shape_.cache_bytes;
   config.unmaps = shape_.target.max_unmap_bytes > 0;
   config.record = [this, &process](VolumeEvent event) {
@@ -71,9 +87,11 @@ void SimCluster::start(std::size_t node) {
     if (event_hook_) event_hook_(event);
     events_.push_back(std::move(event));
   };
-  process.volume = Volume::start(*process.loop, config, *process.initiator, *process.port);
+  process.volume =
+      Volume::start(*process.loop, config, *process.initiator, *process.port, process.log.get());
   process.port->plug(*process.volume);
   nodes_[node] = &process;
+  return process;
 }
 
 void SimCluster::start_all() {
@@ -90,21 +108,74 @@ void SimCluster::start_all() {
 Task<> SimCluster::end(std::size_t node, Duration patience) {
   set_frozen(node, false);
   Process& process = *std::exchange(nodes_[node], nullptr);
-  if (!process.killed) stopping_.insert(node);
+  if (process.client) process.client->give_up();
+  const bool lingers = !process.killed && !process.stopped;
+  if (lingers) stopping_.insert(node);
+  if (process.stopped) cut_off(process);
   co_await yield(loop_);
+  co_await run_down(process, patience);
+  if (lingers) stopping_.erase(node);
+}
+
+Task<> SimCluster::run_down(Process& process, Duration patience) {
+  if (std::exchange(process.stopped, true)) co_return;
   co_await process.volume->stop(patience);
   process.port->unplug();
-  if (!process.killed) stopping_.erase(node);
+}
+
+void SimCluster::cut_off(Process& process) {
+  process.killed = true;
+  if (process.log) process.log->close();
+  process.initiator->sever();
+  process.port->unplug();
+}
+
+bool SimCluster::replace(std::size_t node, Parting parting, Duration downtime) {
+  Process& process = *nodes_[node];
+  if (process.client->has_commands() || std::exchange(process.replaced, true)) return false;
+  if (parting == Parting::kKill) {
+    process.client->lose_process();
+    cut_off(process);
+  }
+  exits_.spawn(succeed(node, process, downtime));
+  return true;
+}
+
+Task<> SimCluster::succeed(std::size_t node, Process& process, Duration downtime) {
+  co_await yield(loop_);
+  if (nodes_[node] == &process) set_frozen(node, false);
+  if (!process.killed && loop_.one_in(2))
+    std::ignore = co_await process.volume->prepare_to_freeze(1s);
+  while (!process.killed && process.client->has_commands()) co_await sleep(loop_, 10ms);
+  if (nodes_[node] != &process) co_return;
+  process.volume->freeze();
+  if (process.killed) {
+    exits_.spawn(run_down(process, 0s));
+  } else {
+    process.client->lose_process();
+    co_await run_down(process, 0s);
+    cut_off(process);
+  }
+  co_await sleep(loop_, downtime);
+  if (nodes_[node] != &process) co_return;
+  Process& heir = launch(node, &process);
+  if (heir_hook_) heir_hook_(node);
+  for (bool attached = false; !attached && !heir.killed && !heir.stopped;) {
+    attached = co_await heir.volume->await_attachment(100ms);
+  }
+  if (!heir.killed && !heir.stopped) heir.client->go_on_with(heir.volume->client());
+}
+
+void SimCluster::set_redirection(std::size_t node, std::string reason) {
+  nodes_[node]->redirection = reason;
+  volume(node).set_redirection(std::move(reason));
 }
 
 void SimCluster::stop(std::size_t node) { exits_.spawn(end(node, 30s)); }
 
 void SimCluster::kill(std::size_t node) {
   INVARIANT(is_running(node));
-  Process& process = *nodes_[node];
-  process.killed = true;
-  process.initiator->sever();
-  process.port->unplug();
+  cut_off(*nodes_[node]);
   exits_.spawn(end(node, 0s));
 }
 
@@ -136,6 +207,7 @@ bool SimCluster::is_healthy() const {
   const std::optional<std::size_t> owner = coordinator();
   return owner && std::ranges::all_of(nodes_, [&](const Process* process) {
            if (process == nullptr) return true;
+           if (process->replaced) return false;
            const VolumeState state = process->volume->state();
            return state.mode == VolumeMode::kDirect && state.reasons.empty() &&
                   state.coordinator == node_id(*owner);
@@ -154,6 +226,16 @@ bool SimCluster::await_health() {
 Volume& SimCluster::volume(std::size_t node) {
   INVARIANT(is_running(node));
   return *nodes_[node]->volume;
+}
+
+Client& SimCluster::client(std::size_t node) {
+  Client& own = volume(node).client();
+  return shape_.lasting ? *nodes_[node]->client : own;
+}
+
+SimLog& SimCluster::log(std::size_t node) {
+  INVARIANT(is_running(node) && shape_.lasting);
+  return *nodes_[node]->log;
 }
 
 SimInitiator& SimCluster::initiator(std::size_t node) {

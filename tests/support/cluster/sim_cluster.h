@@ -2,6 +2,8 @@
 // network and the clock is the product's own code.
 #pragma once
 
+#include "support/cluster/lasting_client.h"
+#include "support/cluster/sim_log.h"
 #include "support/cluster/sim_network.h"
 #include "support/target/sim_target.h"
 #include "tools/format_lun.h"
@@ -15,10 +17,13 @@ struct ClusterShape {
   bool clocks_drift = false;  // Apart by up to 10%.
   Duration barrier_wait{};
   std::uint64_t cache_bytes = 0;
+  bool lasting = false;  // Each node keeps a journal, and its client is a LastingClient.
 
   // Sector size, caches, transfer limit, UNMAP and paths as the seed has it.
   static ClusterShape random(std::uint64_t seed);
 };
+
+enum class Parting : std::uint8_t { kRestart, kKill };
 
 class SimCluster {
  public:
@@ -48,6 +53,14 @@ class SimCluster {
   // Kills the host too: it is silent on the network until the node is started again.
   void crash(std::size_t node);
   void kill_all();
+  // In a lasting cluster: another process takes the node's place after `downtime`, during which the
+  // node counts as running. A kill takes effect at once, even from within the process's own code.
+  // False, with nothing done, if it is being replaced already or has an administrator's command.
+  bool replace(std::size_t node, Parting parting, Duration downtime);
+  // Called when such a process has started.
+  void on_each_heir(std::function<void(std::size_t)> hook) { heir_hook_ = std::move(hook); }
+  // It lasts across replace().
+  void set_redirection(std::size_t node, std::string reason);
   // As SIGSTOP and SIGCONT. What the process has sent goes on. Killing or stopping it thaws it.
   void set_frozen(std::size_t node, bool frozen);
   // Runs until the nodes that were stopped or killed have ended.
@@ -63,7 +76,8 @@ class SimCluster {
   [[nodiscard]] bool is_stopping(std::size_t node) const { return stopping_.contains(node); }
   // These stay valid until the cluster is destroyed, even if the process is not running any more.
   Volume& volume(std::size_t node);
-  Client& client(std::size_t node) { return volume(node).client(); }
+  Client& client(std::size_t node);
+  SimLog& log(std::size_t node);
   SimInitiator& initiator(std::size_t node);
   Loop& process_loop(std::size_t node);
   // The running node that has the role.
@@ -86,12 +100,21 @@ class SimCluster {
  private:
   struct Process {
     bool killed = false;
-    std::unique_ptr<ProcessLoop> loop;
+    bool replaced = false;
+    bool stopped = false;
+    std::string redirection;
+    std::shared_ptr<ProcessLoop> loop;  // These two are its successors' too.
+    std::shared_ptr<LastingClient> client;
+    std::unique_ptr<SimLog> log;
     std::unique_ptr<SimInitiator> initiator;
     std::unique_ptr<SimNetwork::Port> port;
     std::unique_ptr<Volume> volume;
   };
+  Process& launch(std::size_t node, const Process* predecessor);
+  static void cut_off(Process& process);
+  static Task<> run_down(Process& process, Duration patience);
   Task<> end(std::size_t node, Duration patience);
+  Task<> succeed(std::size_t node, Process& process, Duration downtime);
 
   ClusterShape shape_;
   Uuid cluster_ = kCluster;
@@ -101,6 +124,7 @@ class SimCluster {
   SimNetwork network_;
   std::vector<VolumeEvent> events_;
   std::function<void(const VolumeEvent&)> event_hook_;
+  std::function<void(std::size_t)> heir_hook_;
   std::set<std::size_t> stopping_;
   std::deque<Process> processes_;
   std::vector<Process*> nodes_;

@@ -27,6 +27,7 @@ class MemoryExport final : public Export {
   MemoryExport(Loop& loop, bool read_only) : loop_(loop), shape_{kSizeBytes, read_only} {}
 
   Task<Result<DiskShape>> describe() override { co_return shape_; }
+  void freeze() override { first_tether_->freeze(); }
   Task<Result<std::unique_ptr<AttachedDisk>>> attach(Tether tether) override {
     if (first_tether_) first_looked_broken = first_tether_->is_broken();
     const bool is_first = !first_tether_;

@@ -1,4 +1,4 @@
-// Runs another program for the administrator.
+// Runs another program.
 #pragma once
 
 #include <map>
@@ -7,7 +7,7 @@
 
 #include "base/result.h"
 
-namespace covol::cli {
+namespace covol {
 
 struct ProgramCall {
   std::vector<std::string> arguments;  // The first is looked up in PATH. No shell sees them.
@@ -19,4 +19,4 @@ struct ProgramCall {
 // An error says how it failed, as in "exited with status 3", and leaves naming it to the caller.
 Status run_program(const ProgramCall& call);
 
-}  // namespace covol::cli
+}  // namespace covol

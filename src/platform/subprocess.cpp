@@ -1,4 +1,4 @@
-#include "cli/subprocess.h"
+#include "platform/subprocess.h"
 
 #include <fmt/core.h>
 #include <spawn.h>
@@ -9,7 +9,7 @@
 #include <csignal>
 #include <system_error>
 
-namespace covol::cli {
+namespace covol {
 namespace {
 
 std::vector<std::string> environment_with(const std::map<std::string, std::string>& extra) {
@@ -70,4 +70,4 @@ Status run_program(const ProgramCall& call) {
   return Error{Errc::kRefused, fmt::format("exited with status {}", WEXITSTATUS(status))};
 }
 
-}  // namespace covol::cli
+}  // namespace covol

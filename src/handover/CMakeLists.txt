@@ -1,0 +1,1 @@
+covol_library(handover PUBLIC covol_platform covol_runtime)
