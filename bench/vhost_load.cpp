@@ -28,6 +28,7 @@ namespace covol::vhost {
 namespace {
 
 using Stopwatch = std::chrono::steady_clock;
+using Microseconds = std::chrono::duration<double, std::micro>;
 
 constexpr std::uint16_t kRingSize = 256;
 constexpr std::uint16_t kMaxDepth = 32;
@@ -204,8 +205,9 @@ void run_load(const std::vector<std::string>& arguments) {
 
   const auto tail = latencies.begin() + std::ssize(latencies) * 99 / 100;
   std::ranges::nth_element(latencies, tail);
-  fmt::print("{{\"requests\": {}, \"seconds\": {}, \"p99_us\": {}}}\n", begun, taken.count(),
-             std::chrono::duration<double, std::micro>(*tail).count());
+  fmt::print("{{\"requests\": {}, \"seconds\": {}, \"p99_us\": {}, \"longest_us\": {}}}\n", begun,
+             taken.count(), Microseconds(*tail).count(),
+             Microseconds(std::ranges::max(latencies)).count());
 }
 
 }  // namespace

@@ -10,12 +10,12 @@ from typing import Any
 from testbed import MIB, TestbedError, memory_folder
 
 from . import (boot_storm, cache, chart, copies, data_path, first_writes, formatting, growth,
-               images, ownership, pauses, redirection, report, saturation, small_files)
+               images, ownership, pauses, redirection, report, restarts, saturation, small_files)
 from .model import Settings
 
 SUITES = [module.SUITE for module in (data_path, first_writes, redirection, small_files, cache,
-                                      boot_storm, images, formatting, pauses, ownership, copies,
-                                      growth, saturation)]
+                                      boot_storm, images, formatting, pauses, restarts, ownership,
+                                      copies, growth, saturation)]
 SMOKE = Settings(rounds=1, seconds=0.3, file_bytes=32 * MIB, freeze_seconds=3,
                  saturation_seconds=3, many_extents=5000, many_files=2000, many_nodes=4,
                  many_volumes=4, small_files=160)

@@ -42,7 +42,8 @@ def run_vhost(socket: Path, job: Job, size_bytes: int, seconds: float) -> Outcom
     found = json.loads(run([program("vhost_load"), socket, job.pattern, *numbers],
                            seconds=60 + seconds).stdout)
     moved_bytes = found["requests"] * job.block_bytes
-    return Outcome(moved_bytes, moved_bytes / found["seconds"], found["p99_us"])
+    return Outcome(moved_bytes, moved_bytes / found["seconds"], found["p99_us"],
+                   found["longest_us"])
 
 
 def vhost_on(socket: Path) -> Load:

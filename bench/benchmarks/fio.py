@@ -23,6 +23,7 @@ class Outcome:
     moved_bytes: int
     bytes_per_second: float
     p99_us: float | None = None
+    longest_us: float | None = None
 
 
 def run_fio(job: Job, file: Path | str, size_bytes: int, seconds: float | None = None,
@@ -44,7 +45,8 @@ def run_fio(job: Job, file: Path | str, size_bytes: int, seconds: float | None =
     ).stdout
     figures = json.loads(output[output.index("{"):])["jobs"][0][job.direction]
     return Outcome(figures["io_bytes"], figures["bw_bytes"],
-                   figures["clat_ns"]["percentile"]["99.000000"] / 1000)
+                   figures["clat_ns"]["percentile"]["99.000000"] / 1000,
+                   figures["lat_ns"]["max"] / 1000)
 
 
 def write_every_second_block(file: Path, extents: int) -> None:

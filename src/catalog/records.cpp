@@ -14,7 +14,7 @@ void store(Transaction& txn, Incarnation sender, std::uint64_t request, const By
            std::uint64_t oldest_pending) {
   txn.db.execute("DELETE FROM outcomes WHERE incarnation = ? AND request < ?", sender,
                  oldest_pending);
-  txn.db.execute("INSERT INTO outcomes VALUES (?, ?, ?)", sender, request, response);
+  txn.db.execute("REPLACE INTO outcomes VALUES (?, ?, ?)", sender, request, response);
 }
 
 std::vector<Incarnation> senders(Transaction& txn) {

@@ -11,6 +11,7 @@
 #include "cluster/cluster.h"
 #include "cluster/volume_parcels.h"
 #include "daemon/adapters.h"
+#include "daemon/crash_count.h"
 #include "daemon/metrics_server.h"
 #include "daemon/supervisor.h"
 #include "platform/memory.h"
@@ -162,6 +163,7 @@ Status run_daemon(const Config& config, const DaemonOptions& options) {
   const std::unique_ptr<Estate> own_estate =
       options.service_estate == nullptr ? open_own_estate(config) : nullptr;
   Estate* const estate = own_estate ? own_estate.get() : options.service_estate;
+  if (estate != nullptr) count_crashes(*estate);
   Result<std::unique_ptr<Mounter>> mounter = make_mounter(config.node.mount_root, estate);
   if (!mounter.ok()) return mounter.error();
   if (options.as_service) {
@@ -184,6 +186,8 @@ Status run_daemon(const Config& config, const DaemonOptions& options) {
     if (supervisor.watch(daemon.cluster(), estate) == Ending::kRestart) daemon.leave_to_successor();
   }
   daemon.stop();
+  // Or a keeper would wait for a successor.
+  if (started.ok() && estate != nullptr) estate->drop_all("");
   if (started.ok()) log::info("stopped");
   return started;
 }

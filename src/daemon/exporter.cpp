@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <cctype>
 
 #include "base/log.h"
@@ -219,13 +221,15 @@ class SocketExporter final : public Exporter {
                                       const std::shared_ptr<FileExport>& file) {
     std::unique_ptr<vhost::Server> vhost;
     if constexpr (kHasVhost) {
-      const vhost::ServerSpec spec{order.name,
-                                   order.vhost_socket,
-                                   group_,
-                                   order.read_only,
-                                   file,
-                                   estate_,
-                                   order.parcel_prefix + "vhost." + order.name};
+      const vhost::ServerSpec spec{
+          order.name,
+          order.vhost_socket,
+          group_,
+          order.read_only,
+          file,
+          estate_,
+          fmt::format("{}vhost.{:02x}", order.parcel_prefix,
+                      fmt::join(std::as_bytes(std::span(order.name)), ""))};
       if (!spec.path.empty()) vhost = vhost::Server::make(thread.loop(), spec);
     }
     return std::make_shared<PublishedFile>(*server_, thread, order.name, file, std::move(vhost));

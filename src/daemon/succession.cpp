@@ -8,11 +8,6 @@
 #endif
 
 namespace covol {
-namespace {
-
-constexpr const char* kConfigParcel = "configuration";
-
-}  // namespace
 
 #ifdef COVOL_HANDOVER
 

@@ -18,6 +18,8 @@ std::unique_ptr<Estate> open_service_estate();
 // thread is started, and once the state folder and the admin socket's path are this process's.
 std::unique_ptr<Estate> open_own_estate(const Config& config);
 
+inline constexpr const char* kConfigParcel = "configuration";
+
 struct ChosenConfig {
   Config config;
   std::string problem;  // Why it is the predecessor's, as a sentence. Empty if it is not.

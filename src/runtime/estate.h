@@ -26,7 +26,8 @@ class Estate {
  public:
   virtual ~Estate() = default;
 
-  // Replaces the parcel of that name. A failure is logged, and leaves none.
+  // Replaces the parcel of that name, which is at most 255 characters of ASCII, and no colon. A
+  // failure is logged, and leaves none.
   virtual void leave(const std::string& name, ByteView contents, std::vector<int> files) = 0;
   // It stays for later processes too. Only for a parcel with few files.
   virtual std::optional<Parcel> look_at(const std::string& name) = 0;

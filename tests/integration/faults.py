@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,8 @@ TARGET = os.environ.get("COVOL_TARGET", "tgt")
 VOLUME = "Volume1"
 ROLES = pytest.mark.parametrize("role", ["owner", "member"])
 BEYOND_DEAD_AFTER_SECONDS = 6
+# Whether the kernel can repeat the requests that a killed daemon has left unanswered.
+RESENDS = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 9)
 
 
 def cast(bed, role):

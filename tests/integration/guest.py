@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import socket
 import subprocess
 from pathlib import Path
@@ -49,6 +50,8 @@ class Qemu:
 
 class Guest:
     """Runs guest_init.sh. `image` is relative to the mount root, and `drive` holds more options."""
+
+    expects_kills = False
 
     def __init__(self, node, folder, image, drive):
         self._folder, self._image, self._drive = folder, image, drive
@@ -113,6 +116,9 @@ class Guest:
 
     def _output(self):
         output = self.console.read_text(errors="replace")
+        # QEMU mentions a back end that was killed.
+        output = re.sub(r"qemu-system.*(Unexpected end-of-file|[Cc]onnect|vhost).*", "", output) \
+            if self.expects_kills else output
         for sign in ("error", "wrong data", "panic", "qemu-system"):
             assert sign not in output.lower(), log_tail(self.console, 40)
         return output
@@ -120,6 +126,16 @@ class Guest:
     def _rounds(self):
         assert self._qemu.process.poll() is None, log_tail(self.console, 40)
         return self._output().count("is verified")
+
+
+class NbdGuest(Guest):
+    """Its disk is a raw image, which its node exports as "guest". It cannot migrate."""
+
+    def _disk_on(self, node):
+        node.covol("export", "add", "guest", self._image)
+        return ["-device", "virtio-blk-pci,drive=disk", "-drive",
+                f"if=none,id=disk,format=raw,file.driver=nbd,file.server.type=unix,"
+                f"file.server.path={node.nbd_socket},file.export=guest,{self._drive}"]
 
 
 class VhostGuest(Guest):

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from faults import VOLUME, await_owner_among, cast
-from guest import Guest, VhostGuest
+from faults import RESENDS, VOLUME, await_owner_among, cast
+from guest import Guest, NbdGuest, VhostGuest
 from qemu import qemu_img
 from space import fallocate, free_bytes
 from support import fails_with, opened
@@ -81,6 +81,32 @@ def test_a_guest_on_vhost_user_migrates_outlives_the_owner_and_loses_its_paths(n
     guest.migrate(second)
     guest.finish()
     run(["e2fsck", "-f", "-n", owner.mount_root / image])
+
+
+@pytest.mark.parametrize("way", ["file", "nbd", "vhost"])
+def test_a_guest_outlives_a_hundred_restarts_and_some_kills(new_bed, local, way):
+    bed = new_bed()
+    node, (other, _) = cast(bed, "member")
+    node.covol("cluster", "set", "balancer", "off")
+    image, strict = f"{VOLUME}/guest.raw", "werror=report,rerror=report"
+    with opened(node.mount_root / image) as descriptor:
+        os.ftruncate(descriptor, 4 * GIB)
+    guest = {"file": lambda: boot(node, local, f"cache=none,aio=io_uring,{strict}"),
+             "nbd": lambda: NbdGuest(node, local, image, f"file.reconnect-delay=30,{strict}"),
+             "vhost": lambda: VhostGuest(node, local, image)}[way]()
+    for turn in range(110):
+        guest.expects_kills = turn >= 100
+        if guest.expects_kills and way == "file" and not RESENDS:
+            break
+        node.covol("volume", "move", VOLUME, "--to", [node, other][turn % 2].name)
+        bed.restart(node, killed=guest.expects_kills)
+        if turn % 10 == 9 or guest.expects_kills:
+            guest.await_progress()
+    if way == "file":
+        finish_and_check(guest, other, local)
+    else:
+        guest.finish()
+        run(["e2fsck", "-f", "-n", other.mount_root / image])
 
 
 def test_a_guest_pauses_while_its_volume_is_full(new_bed, local):

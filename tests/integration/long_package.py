@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from faults import RESENDS
 from manual import blocks
 from roots import Machine, Share, base_archive, packages_of, provision, unpack
 from support import inside, mentions
@@ -225,7 +226,6 @@ def test_the_package_forms_a_cluster_without_a_complaint(site):
     assert_shares_data(first, second)
     assert_shares_data(third, first)
     assert first.output("systemd-analyze verify --man=no covold.service 2>&1") == ""
-    assert "covold" in first.output("cat /etc/needrestart/conf.d/covol.conf")
     assert "cannot" not in journal(first, "--priority=warning")
     assert "Volume1: mounted at " + VOLUME in journal(first, "--priority=6..6").splitlines()
 
@@ -234,16 +234,54 @@ def test_a_killed_owner_comes_back(site):
     assert_survives_a_kill(*site.hosts[:2])
 
 
-def test_a_crash_leaves_no_mount_and_no_process(site, host):
+@contextlib.contextmanager
+def writing(host, other, name):
+    """Through one locked descriptor, a line at a time with a hole before each, and with no flush.
+    Gives a function that writes a line, and checks that the lock is held."""
+    script = (f"exec 3<> {VOLUME}/{name}; flock 3; perl -e '$| = 1; open F, q(>&=3); "
+              "while (<STDIN>) { sysseek F, 65536 * $., 0; print syswrite(F, $_) || $!, $/ }'")
+    lines = []
+    with subprocess.Popen(host.command(script), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          text=True) as writer:
+
+        def write():
+            lines.append(f"line {len(lines)}")
+            print(lines[-1], file=writer.stdin, flush=True)
+            assert writer.stdout.readline() == f"{len(lines[-1]) + 1}\n"
+            assert other.run(f"flock -n {VOLUME}/{name} true", check=False).returncode == 1
+
+        write()
+        yield write
+        write()
+    assert other.output(f"tr -d '\\0' < {VOLUME}/{name}").splitlines() == lines
+
+
+def test_a_hundred_restarts_and_some_kills_keep_a_descriptor_and_its_lock(site):
+    host, other, _ = site.hosts
+    with writing(host, other, "restarted") as write:
+        for turn in range(110 if RESENDS else 100):
+            host.run(f"covol volume move Volume1 --to {[host, other][turn % 2].name}")
+            pid = unit(host, "MainPID")
+            write()
+            host.run("systemctl restart covold" if turn < 100 else
+                     f"kill -{'KILL' if turn % 3 else 'USR2'} {pid}")
+            await_successor(host, pid)
+    assert journal(host, "--priority=warning") == ""
+    assert int(unit(host, "NFileDescriptorStore")) == 4
+
+
+def test_a_crash_without_a_successor_leaves_a_dead_mount_and_no_process(site, host):
     override(host, "Restart=no")
     with holding(host, f"exec 3> {VOLUME}/held"):
         host.run(f"covold --clear-dead-mounts; test -f {VOLUME}/held")
         host.run(f"kill -SEGV {unit(host, 'MainPID')}")
         wait_until("the unit to fail", lambda: unit(host, "ActiveState") == "failed")
-        assert mounts(host) == []
+        assert "not connected" in host.run(f"ls {VOLUME}", check=False).stderr
     wait_until("the guardian to end", lambda: "covold" not in host.run(
         "cat /proc/[0-9]*/comm", check=False).stdout)
     assert_nothing_can_be_written(host)
+    host.run("covold --clear-dead-mounts")
+    assert mounts(host) == []
 
 
 # The daemon starts its threads in this order.
@@ -330,9 +368,22 @@ def test_a_member_waits_for_its_address(site, host):
     assert unit(host, "NRestarts") == "0"
 
 
+def test_a_restart_with_a_bad_configuration_keeps_the_last(site, host):
+    with writing(host, site.hosts[0], "misconfigured"):
+        host.run(f"echo nonsense >> {CONFIG}; systemctl restart covold; systemctl restart covold")
+        assert mentions(unit(host, "StatusText"), "1 of 1 volumes", "keeping the last", CONFIG)
+
+
+def test_a_successor_that_cannot_start_lets_no_program_hang(site, host):
+    with holding(host, f"exec 3> {VOLUME}/held"):
+        host.run(f"printf '[nbd]\\nsocket = \"/etc/hostname\"\\n' >> {CONFIG}")
+        assert host.run("systemctl restart covold", check=False).returncode != 0
+        assert mounts(host) == []
+
+
 def test_a_bad_configuration_gives_one_line_and_no_restart(host):
-    host.run(f"printf '[node]\\nmount_rot = \"/x\"\\n' >> {CONFIG}")
-    assert host.run("systemctl restart covold", check=False).returncode != 0
+    host.run(f"systemctl stop covold; printf '[node]\\nmount_rot = \"/x\"\\n' >> {CONFIG}")
+    assert host.run("systemctl start covold", check=False).returncode != 0
     # A restart that is due would make it "activating".
     assert (unit(host, "ActiveState"), unit(host, "ExecMainStatus")) == ("failed", "1")
     lines = host.output("journalctl --sync; journalctl -q -o cat -p err -t covold").splitlines()
@@ -398,15 +449,18 @@ def test_all_nodes_stop_and_start_as_for_another_protocol(site):
         assert host.output(f"md5sum < {VOLUME}/data") == digest
 
 
-def test_an_upgrade_leaves_the_daemon_running_and_a_purge_keeps_the_node(site, work):
+def test_an_upgrade_replaces_the_daemon_if_it_can_and_a_purge_keeps_the_node(site, work):
     other, host, _ = site.hosts
     newer = pack(work / "newer", "-D", "CPACK_DEBIAN_PACKAGE_VERSION=999")
     shutil.copy(newer, host.root / "opt/newer.deb")
     kept = f"md5sum {CONFIG} /var/lib/covol/membership"
     before, pid = host.output(kept), unit(host, "MainPID")
-    said = host.output(f"exec 3> {VOLUME}/open; dpkg --install /opt/newer.deb; echo still >&3")
-    assert "covol cluster update" in said and unit(host, "MainPID") == pid
-    assert other.output(f"cat {VOLUME}/open") == "still"
+    with writing(host, other, "upgraded") as write:
+        said = host.output(f"echo nonsense >> {CONFIG}; dpkg --install /opt/newer.deb")
+        assert "carries on" in said and unit(host, "MainPID") == pid
+        write()
+        host.run(f"sed -i '$d' {CONFIG}; dpkg --install /opt/newer.deb")
+        assert unit(host, "MainPID") != pid
 
     host.run("dpkg --purge covol")
     assert (mounts(host), host.output(kept)) == ([], before)

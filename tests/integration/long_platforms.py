@@ -25,14 +25,15 @@ FAR_OFFSET = 5 * GIB + 123
 SOME_TIME_NS = 4_102_444_800_123_456_789  # In the year 2100.
 
 # Folders of src/ that need gRPC, libiscsi, libfuse or Linux, themselves or through others.
-NOT_FOR_WINDOWS = {"cli", "daemon", "frontend/fuse", "frontend/vhost", "lun/iscsi", "rpc",
-                   "rpc/client"}
+NOT_FOR_WINDOWS = {"cli", "daemon", "frontend/fuse", "frontend/vhost", "handover", "lun/iscsi",
+                   "rpc", "rpc/client"}
 # What a port would have to supply in the others.
 NEEDS_POSIX = {
     "cluster/workload_pattern.cpp", "daemon/config/config.cpp", "daemon/config/values.cpp",
     "frontend/nbd/connection_table.cpp", "net/socket.cpp", "net/tcp.cpp",
     "platform/files.cpp", "platform/listening.cpp", "platform/load.cpp",
-    "platform/memory.cpp", "platform/sockets.cpp",
+    "platform/memory.cpp", "platform/passing.cpp", "platform/sockets.cpp",
+    "platform/subprocess.cpp",
     "recovery/extract.cpp", "recovery/image_file.cpp", "recovery/local_attributes.cpp",
     "runtime/event_loop.cpp", "tools/signatures.cpp",
 }

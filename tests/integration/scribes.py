@@ -44,6 +44,10 @@ class Scribe:
     def await_failure(self):
         return self._running.exception(60)
 
+    def give_up(self):
+        self._stop.set()
+        self._pool.shutdown()
+
     def finish(self, elsewhere):
         self._stop.set()
         self._running.result()
@@ -128,7 +132,8 @@ class NbdScribe(Scribe):
             except nbd.Error:
                 if not self._reconnects or self._client.aio_is_ready():
                     raise
-            wait_until("the export", self._dial)
+            wait_until("the export", lambda: self._dial() or self._stop.is_set())
+            assert self._client.aio_is_ready()
 
 
 class VhostScribe(Scribe):

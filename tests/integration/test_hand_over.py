@@ -4,6 +4,7 @@ import errno
 import itertools
 import os
 import re
+import resource
 import signal
 import subprocess
 import sys
@@ -12,17 +13,17 @@ import nbd
 import pytest
 
 import locker
-from faults import ROLES, VOLUME, cast
+from faults import RESENDS, ROLES, VOLUME, cast, frozen
 from locker import EXCLUSIVE, KINDS, NONE, OFD, Locker
 from scribes import FileScribe, NbdScribe, VhostScribe, make_disk
-from support import assert_shares_files, mentions, noise, write_durably
+from support import assert_shares_files, mentions, names, noise, write_durably
 from testbed import KIB, TestbedError, wait_until
 from testbed.mounts import mounts_under
 
 RESTARTS = int(os.environ.get("COVOL_RESTARTS", "5"))
 EXTRA_SECONDS = 5 * RESTARTS
-RESENDS = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 9)
-KILLED = pytest.mark.parametrize("killed", [False, True], ids=["restarted", "killed"])
+RESTARTED, KILLED = pytest.param(False, id="restarted"), pytest.param(True, id="killed")
+KILLED_IF_RESENDS = pytest.mark.parametrize("killed", [RESTARTED, *[KILLED] * RESENDS])
 # Each step can succeed only once.
 NAMER = """
 import itertools, os, select, sys
@@ -79,7 +80,7 @@ def is_locked(path):
 
 
 @ROLES
-@KILLED
+@pytest.mark.parametrize("killed", [RESTARTED, KILLED])
 def test_every_front_end_goes_on_without_an_error(new_bed, role, killed):
     bed = new_bed()
     node, (other, _) = cast(bed, role)
@@ -104,10 +105,8 @@ def test_every_front_end_goes_on_without_an_error(new_bed, role, killed):
     assert not re.search(" (error|warning) ", node.log.read_text().lower())
 
 
-@KILLED
+@KILLED_IF_RESENDS
 def test_each_change_of_a_name_and_each_append_is_made_once(new_bed, killed):
-    if killed and not RESENDS:
-        return
     bed = new_bed(nodes=2)
     node, (other,) = cast(bed, "member")
     folders = [f"namer{number}" for number in range(6)]
@@ -130,10 +129,8 @@ def test_each_change_of_a_name_and_each_append_is_made_once(new_bed, killed):
                lambda: node.covol("volume", "offline", VOLUME, check=False).returncode == 0)
 
 
-@KILLED
+@KILLED_IF_RESENDS
 def test_lock_waits_go_on_and_can_still_be_interrupted(new_bed, killed):
-    if killed and not RESENDS:
-        return
     bed = new_bed(nodes=2)
     node, (other,) = cast(bed, "member")
     holders = [Locker(on(other, kind), kind) for kind in KINDS]
@@ -170,8 +167,11 @@ def test_mappings_deleted_files_and_a_pending_new_name_outlive_a_restart(new_bed
     program.call(f"globals().update(deleted=os.open({str(on(node, 'deleted'))!r}, os.O_RDONLY))")
     program.call("pages.write(b'dirty')")
     on(other, "deleted").unlink()
-    other.covol("volume", "rename", VOLUME, "Later", check=False)
+    other.covol("cluster", "set", "dead_after", "1m")
+    with frozen(node):
+        other.covol("volume", "rename", VOLUME, "Later", check=False)
     wait_until("the new name", (other.mount_root / "Later" / "mapped").exists)
+    wait_until("the node to hear of it", lambda: names(node, "volume") == ["Later"])
     node.replace_daemon()
     node.await_socket()
     assert program.call("os.read(deleted, 99)") == b"still here"
@@ -259,6 +259,22 @@ def test_after_an_eviction_every_front_end_gives_errors(new_bed):
     assert "requests have failed" in str(scribes[1].await_failure())
     wait_until("the export to fail", lambda: export_states(node) == {"FAILED"})
     assert_shares_files(bed.nodes)
+
+
+def test_a_daemon_that_keeps_crashing_starts_afresh(new_bed):
+    bed = new_bed(nodes=1)
+    (node,) = bed.nodes
+    scribe = NbdScribe(node, export_of(node, "nbd"), reconnects=True)
+    for crash in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS):
+        scribe.await_progress()
+        resource.prlimit(node.process.pid, resource.RLIMIT_CORE, (0, 0))
+        node.send(crash)
+        assert node.await_end() == -crash
+        bed.start(node)
+    assert export_states(node) == {"FAILED"}
+    assert "crashed 3 times" in node.log.read_text()
+    assert_shares_files(bed.nodes)
+    scribe.give_up()
 
 
 def test_a_stop_after_a_restart_leaves_nothing(new_bed):

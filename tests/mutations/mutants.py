@@ -1,4 +1,4 @@
-"""Ways to break safety rules 1 to 8 of docs/architecture.md, as exact edits of one file each."""
+"""Ways to break safety rules 1 to 9 of docs/architecture.md, as exact edits of one file each."""
 from typing import NamedTuple
 
 
@@ -56,7 +56,19 @@ MUTANTS = [
     Mutant(7, "grant_during_snapshot", "coordinator/copier.cpp", {
         "run.freeze->embargo().files = files;": ""}),
     Mutant(8, "handles_survive_eviction", "client/volume_client_files.cpp", {
-        "return it.mode.writable || ": "return "}),
+        "it.lost || it.mode.writable || ": "it.lost || "}),
     Mutant(8, "locks_vanish_silently", "client/volume_client_files.cpp", {
         " || LockKeeper::is_locked_through(*it.file, handle)": ""}),
+    Mutant(4, "heir_without_barrier", "client/tenure_recovery.cpp", {
+        "lease.is_open() && route_.is_settled()": "lease.is_open()"}),
+    Mutant(9, "heir_trusts_the_cache", "membership/leased_disk.cpp", {
+        "cache_losses_ = UINT64_MAX;": "cache_losses_ = lun_.cache_losses();"}),
+    Mutant(9, "mapping_not_in_journal", "client/file.cpp", {
+        "if (journal != nullptr) journal->add(kept::Mapped{inode, extent});": ""}),
+    Mutant(9, "lock_not_in_journal", "client/lock_keeper.cpp", {
+        "if (file.journal != nullptr) {": "if (false) {"}),
+    Mutant(9, "append_made_again", "client/volume_client_files.cpp", {
+        "journal_.inherited_call(id);": "std::nullopt;"}),
+    Mutant(9, "change_made_again", "client/link.cpp", {
+        "journal_.inherited_call(call);": "std::nullopt;"}),
 ]

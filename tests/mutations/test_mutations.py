@@ -57,7 +57,7 @@ def link_simulator(replacement: Path) -> Path:
 
 
 def test_every_rule_has_edits_that_apply(tmp_path: Path) -> None:
-    assert {mutant.rule for mutant in MUTANTS} == set(range(1, 9))
+    assert {mutant.rule for mutant in MUTANTS} == set(range(1, 10))
     for mutant in MUTANTS:
         mutate(mutant, tmp_path)
 
