@@ -11,6 +11,7 @@ install(FILES completions/covol.bash DESTINATION ${data}/bash-completion/complet
 install(FILES completions/covol.zsh DESTINATION ${data}/zsh/site-functions RENAME _covol)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/proto/covol/admin DESTINATION ${data}/covol/proto/covol)
 install(FILES ${config}/covold.toml ${config}/prometheus-alerts.yml ${config}/grafana-dashboard.json
+              ${config}/needrestart.conf
         DESTINATION ${data}/covol)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC)
 install(FILES ${PROJECT_SOURCE_DIR}/examples/README.md ${PROJECT_SOURCE_DIR}/examples/volumes.py

@@ -7,7 +7,8 @@ set(share ${root}/usr/share)
 
 file(COPY ${CMAKE_CURRENT_LIST_DIR}/copyright DESTINATION ${share}/doc/covol NO_SOURCE_PERMISSIONS)
 file(RENAME ${share}/zsh/site-functions ${share}/zsh/vendor-completions)
-file(MAKE_DIRECTORY ${root}/etc/covol)
+file(MAKE_DIRECTORY ${root}/etc/covol ${root}/etc/needrestart/conf.d)
+file(RENAME ${share}/covol/needrestart.conf ${root}/etc/needrestart/conf.d/covol.conf)
 
 string(TIMESTAMP today "%a, %d %b %Y %H:%M:%S +0000" UTC)
 file(WRITE ${share}/doc/covol/changelog "\

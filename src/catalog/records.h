@@ -8,7 +8,8 @@ namespace covol::outcomes {
 
 // The response to a change that has been made, so that making it again can be avoided.
 std::optional<Bytes> find(Transaction& txn, Incarnation sender, std::uint64_t request);
-// Also drops the sender's outcomes from before `oldest_pending`.
+// Also drops the sender's outcomes from before `oldest_pending`. A restarted node may store one
+// again.
 void store(Transaction& txn, Incarnation sender, std::uint64_t request, const Bytes& response,
            std::uint64_t oldest_pending);
 std::vector<Incarnation> senders(Transaction& txn);

@@ -33,6 +33,8 @@ class Tenure final : private Link::Listener {
   void inherit(Legacy& legacy);
   // Nothing else may be asked of it until it has finished what its predecessor left, or has ended.
   [[nodiscard]] bool is_ready() const { return !inherited_ || ready_.is_set(); }
+  // No write of its predecessor can land any more.
+  [[nodiscard]] bool has_settled_inheritance() const { return !in_doubt_; }
   // Fails if it has ended.
   Task<Status> await_readiness();
   // See Journal::begin().
@@ -101,6 +103,7 @@ class Tenure final : private Link::Listener {
   Gate gate_;
   Event ended_;
   bool inherited_ = false;
+  bool in_doubt_ = false;
   Event settled_;  // No predecessor's write is in doubt or unflushed.
   Event ready_;
   Link link_;

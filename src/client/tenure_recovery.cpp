@@ -10,7 +10,7 @@ constexpr Duration kSettlingInterval = std::chrono::milliseconds(5);
 }  // namespace
 
 void Tenure::inherit(Legacy& legacy) {
-  inherited_ = true;
+  inherited_ = in_doubt_ = true;
   link_.inherit(legacy.incarnation, legacy.leadership);
   for (const auto& [inode, file] : legacy.files) locks_.inherit(*file);
   files_.inherit(std::move(legacy.files));
@@ -30,6 +30,7 @@ Task<> Tenure::recover() {
   while (lease.standing().ok() && !(lease.is_open() && route_.is_settled())) {
     co_await ended_.wait_for(kSettlingInterval);
   }
+  in_doubt_ = !route_.is_settled();
   Status status = co_await disk_.flush_inherited();
   settled_.set();
   // A commit that was under way may have been made, which is harmless: it says what is where.

@@ -31,8 +31,10 @@ Task<> Tenures::run(Heartbeat& heartbeat, const Journal& journal, MakeTenure mak
     if (journal.is_sealed()) break;
 
     // None of its writes is in doubt, as a write ends only once it is settled or the Lun stops.
+    // A predecessor's may be, and then the incarnation has to be evicted.
     const Incarnation incarnation = tenure->link().incarnation();
-    if (incarnation != Incarnation{}) heartbeat.set_retired(incarnation);
+    if (incarnation != Incarnation{} && tenure->has_settled_inheritance())
+      heartbeat.set_retired(incarnation);
     heartbeat.set_incarnation({});
     heartbeat.set_restarting(false);
     heartbeat.hurry();

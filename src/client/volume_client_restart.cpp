@@ -57,6 +57,8 @@ void VolumeClient::inherit_handle(const kept::Opened& it, const std::shared_ptr<
   file->follows = file->follows || it.mode.follows_size;
   file->maybe_cached = file->maybe_cached || it.mode.cached;
   if (it.mode.cached) pages_.handle_opened(it.inode, it.mode, 0);
+  // The front end is told the size anew, but that stores a byte, which could undo a mapped write.
+  if (it.mode.cached && it.mode.writable) pages_.note_size(it.inode, file->size_bytes);
   const TimePoint now = loop_.now();
   handles_.emplace(it.handle, Handle{it.mode, tenure, file, now, RecentIo(now), it.opener, false,
                                      it.lost, it.note});

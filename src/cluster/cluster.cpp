@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "base/log.h"
+#include "cluster/volume_parcels.h"
 #include "membership/heartbeat.h"
 #include "platform/sockets.h"
 #include "security/secrets.h"
@@ -33,6 +34,10 @@ Task<Status> Cluster::start() {
   if (!stored.ok()) co_return stored.error();
   const std::optional<NodeState>& state = *stored;
   if (!state) {
+    if (host_.estate != nullptr && !journalled_volumes(*host_.estate).empty()) {
+      co_return Error{Errc::kNotFound,
+                      "the last covold was in a cluster, but node.state_dir holds no membership"};
+    }
     if (Status usable = check_addresses(); !usable.ok()) co_return usable;
     log::info("{}", not_a_member().message);
     co_return Status{};

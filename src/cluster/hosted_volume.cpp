@@ -41,7 +41,7 @@ HostedVolume::HostedVolume(const Host& host, LoopThread& thread, VolumeConfig co
       config_(std::move(config)),
       served_(served),
       canvasser_(std::move(canvasser)),
-      exports_(thread, host.exporter, front_end_prefix_of(config_.id)),
+      exports_(thread, host.exporter, export_prefix_of(config_.id)),
       usable_(thread.loop()),
       stopping_(thread.loop()),
       stopped_(thread.loop()),
@@ -59,7 +59,12 @@ Task<> HostedVolume::start(NodeNames names) {
   volume_ = Volume::start(thread_.loop(), config_, *paths_, *this, journal_.get());
   // Their handles are unknown, and their numbers will be given out again.
   if (host_.estate != nullptr && !volume_->is_heir()) {
-    host_.estate->drop_all(front_end_prefix_of(config_.id));
+    const std::string prefix = front_end_prefix_of(config_.id);
+    if (!host_.estate->names(prefix).empty()) {
+      log::error("{}: the last covold's journal cannot be read, so its open files give errors",
+                 config_.name);
+    }
+    host_.estate->drop_all(prefix);
   }
   meter_ = std::make_unique<VolumeMeter>(thread_.loop(), *volume_);
   if (served_) mounting_.spawn(mount_when_ready());
@@ -83,6 +88,7 @@ Task<> HostedVolume::take_up_inheritance() {
         co_await host_.mounter->resume(thread_.loop(), volume_->client(), config_.name, prefix);
   }
   exports_.start(volume_->client());
+  host_.estate->drop_all(export_prefix_of(config_.id));
   volume_->close_unclaimed();
 }
 

@@ -70,7 +70,6 @@ void ClusterMember::start() {
   timeline_.start();
   // Their clients are waiting, and the node has not been away for long.
   volumes_.inherit(registry());
-  exports_.restore();
   tasks_.spawn(begin());
 }
 

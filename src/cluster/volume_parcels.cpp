@@ -23,6 +23,8 @@ std::string parcel_prefix_of(const Uuid& volume) {
 
 std::string front_end_prefix_of(const Uuid& volume) { return parcel_prefix_of(volume) + "front."; }
 
+std::string export_prefix_of(const Uuid& volume) { return front_end_prefix_of(volume) + "export."; }
+
 std::unique_ptr<LastingLog> keep_journal(Estate& estate, const Uuid& volume,
                                          const std::string& served_as) {
   return estate.keep_log(parcel_prefix_of(volume) + kJournalParcel,

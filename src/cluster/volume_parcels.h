@@ -9,9 +9,10 @@
 
 namespace covol {
 
-// Of all its parcels, and of those of its mount and exports.
+// Of all its parcels; of those of its mount and exports; of those of its exports.
 std::string parcel_prefix_of(const Uuid& volume);
 std::string front_end_prefix_of(const Uuid& volume);
+std::string export_prefix_of(const Uuid& volume);
 
 // `served_as` is its name, or empty if it only stores the registry.
 std::unique_ptr<LastingLog> keep_journal(Estate& estate, const Uuid& volume,

@@ -121,8 +121,10 @@ void VolumeSet::start(const Wish& wish) {
   auto hosted = std::make_unique<HostedVolume>(
       host_, thread, std::move(config), wish.served,
       [this, id](std::optional<NodeId> only, Duration limit) { return canvass(id, only, limit); });
-  hosted->inbox().submit(hosted->start(nodes_));
+  HostedVolume& added = *hosted;
   volumes_.emplace(id, Running{std::move(hosted), wish.config.name, wish.served});
+  on_start_();
+  added.inbox().submit(added.start(nodes_));
 }
 
 bool VolumeSet::is_as_wished(const Uuid& volume) const {
@@ -148,10 +150,7 @@ Task<> VolumeSet::retire(Uuid volume) {
   if (!stopped || stopping_.is_set()) co_return;
   log::info("{}: stopped", volumes_.at(volume).name);
   retired_.push_back(std::move(volumes_.extract(volume).mapped().hosted));
-  if (const auto wish = wishes_.find(volume); wish != wishes_.end()) {
-    start(wish->second);
-    on_start_();
-  }
+  if (const auto wish = wishes_.find(volume); wish != wishes_.end()) start(wish->second);
 }
 
 Task<> VolumeSet::on_each(const std::function<Task<Status>(HostedVolume&)>& make_task) {

@@ -15,8 +15,7 @@ class VolumeSet final : public HomeRecord {
   // Called on the cluster's loop, with the volume's id and the time of the event.
   using Recorder = std::function<void(const Uuid&, WallTime, const VolumeEvent&)>;
 
-  // `on_start` is called when a volume has been started again, after a change of its name or
-  // service.
+  // `on_start` is called just before a volume starts, when it can be found already.
   VolumeSet(const Host& host, NodeId self, Recorder record, std::function<void()> on_start);
 
   // Starts the volumes that should run here, and gives all of them their settings. One that should

@@ -13,6 +13,7 @@
 #include "daemon/adapters.h"
 #include "daemon/crash_count.h"
 #include "daemon/metrics_server.h"
+#include "daemon/succession.h"
 #include "daemon/supervisor.h"
 #include "platform/memory.h"
 #include "platform/version.h"
@@ -150,20 +151,28 @@ class Daemon {
   std::future<void> metrics_closed_;
 };
 
-}  // namespace
+// What lasts from one attempt to start to the next.
+struct Inheritance {
+  std::unique_ptr<Estate> estate;
+  bool is_systemds = false;
+  std::string problem;  // Why the file's configuration is not used, as a sentence.
+};
 
-Status run_daemon(const Config& config, const DaemonOptions& options) {
-  Supervisor supervisor(config, options);
-  raise_descriptor_limit();
-  reuse_large_buffers();
+Status serve(const DaemonOptions& options, const std::string& config_text, Inheritance& inherited) {
+  const Result<Config> parsed = parse_config(options.config_path, config_text);
+  if (!parsed.ok()) return parsed.error();
+  const Config& config = *parsed;
+  log::set_level(config.node.log_level);
+  Supervisor supervisor(config, options, inherited.problem);
   Result<StateFolder> folder = StateFolder::open(config.node.state_dir);
   if (!folder.ok()) return folder.error();
   Result<std::unique_ptr<rpc::AdminSocket>> socket = rpc::AdminSocket::reserve(config.admin.socket);
   if (!socket.ok()) return socket.error();
-  const std::unique_ptr<Estate> own_estate =
-      options.service_estate == nullptr ? open_own_estate(config) : nullptr;
-  Estate* const estate = own_estate ? own_estate.get() : options.service_estate;
-  if (estate != nullptr) count_crashes(*estate);
+  if (!inherited.is_systemds) {
+    inherited.estate = open_own_estate(config);
+    if (inherited.estate) count_crashes(*inherited.estate);
+  }
+  Estate* const estate = inherited.estate.get();
   Result<std::unique_ptr<Mounter>> mounter = make_mounter(config.node.mount_root, estate);
   if (!mounter.ok()) return mounter.error();
   if (options.as_service) {
@@ -183,13 +192,44 @@ Status run_daemon(const Config& config, const DaemonOptions& options) {
   Status started = daemon.start(config.admin);
   if (started.ok()) {
     log::info("covold {} is serving {}", program_version(), config.admin.socket);
-    if (supervisor.watch(daemon.cluster(), estate) == Ending::kRestart) daemon.leave_to_successor();
+    if (inherited.is_systemds) keep_config_text(*estate, config_text);
+    const auto can_restart = [&]() -> Status {
+      if (inherited.is_systemds) return {};  // It would kill a daemon that stayed.
+      if (estate == nullptr) return Error{Errc::kUnsupported, "nothing can hold its clients"};
+      const Status held = estate->health();
+      return held.ok() ? check_successor(options.config_path) : held;
+    };
+    if (supervisor.watch(daemon.cluster(), can_restart) == Ending::kRestart)
+      daemon.leave_to_successor();
   }
   daemon.stop();
-  // Or a keeper would wait for a successor.
-  if (started.ok() && estate != nullptr) estate->drop_all("");
   if (started.ok()) log::info("stopped");
   return started;
+}
+
+}  // namespace
+
+Status run_daemon(const DaemonOptions& options) {
+  raise_descriptor_limit();
+  reuse_large_buffers();
+  Inheritance inherited;
+  if (options.as_service) inherited.estate = open_service_estate();
+  inherited.is_systemds = inherited.estate != nullptr;
+  std::optional<std::string> last;
+  if (inherited.is_systemds) {
+    count_crashes(*inherited.estate);
+    last = last_config_text(*inherited.estate);
+  }
+  const Result<std::string> text = read_config_text(options.config_path);
+  Status outcome = text.ok() ? serve(options, *text, inherited) : text.error();
+  if (!outcome.ok() && last && !(text.ok() && *text == *last)) {
+    inherited.problem = "keeping the last configuration: " + outcome.error().message;
+    log::error("{}", inherited.problem);
+    outcome = serve(options, *last, inherited);
+  }
+  // No successor comes, so nobody may be kept waiting for one.
+  if (inherited.estate) inherited.estate->drop_all("");
+  return outcome;
 }
 
 }  // namespace covol

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "daemon/adapters.h"
 #include "daemon/daemon.h"
+#include "daemon/succession.h"
 #include "platform/service_manager.h"
 #include "platform/version.h"
 #include "protocol/peers.h"
@@ -35,24 +36,6 @@ int check(const std::string& config_path, std::uint32_t hand_over_version) {
   }
   fmt::print("{} is valid\n", covol::printable(config_path));
   return 0;
-}
-
-int serve(covol::DaemonOptions options) {
-  const std::unique_ptr<covol::Estate> estate =
-      options.as_service ? covol::open_service_estate() : nullptr;
-  const covol::Result<covol::ChosenConfig> chosen =
-      covol::choose_config(options.config_path, estate.get());
-  covol::Status outcome = covol::status_of(chosen);
-  if (chosen.ok()) {
-    covol::log::set_level(chosen->config.node.log_level);
-    if (!chosen->problem.empty()) covol::log::error("{}", chosen->problem);
-    options.service_estate = estate.get();
-    options.config_problem = chosen->problem;
-    outcome = covol::run_daemon(chosen->config, options);
-  }
-  // No successor comes, and what it would have had must be dead before its mounts are cleared.
-  if (estate) estate->drop_all("");
-  return exit_status_of(outcome);
 }
 
 }  // namespace
@@ -98,5 +81,5 @@ int main(int argc, char** argv) {
     return 0;
   }
   if (only_check) return check(options.config_path, hand_over_version);
-  return serve(std::move(options));
+  return exit_status_of(covol::run_daemon(options));
 }

@@ -31,20 +31,14 @@ std::unique_ptr<Estate> open_own_estate(const Config&) { return nullptr; }
 
 #endif
 
-Result<ChosenConfig> choose_config(const std::string& path, Estate* estate) {
-  const Result<std::string> text = read_config_text(path);
-  const Result<Config> config = text.ok() ? parse_config(path, *text) : text.error();
-  if (config.ok()) {
-    if (estate != nullptr) estate->leave(kConfigParcel, std::as_bytes(std::span(*text)), {});
-    return ChosenConfig{*config, ""};
-  }
-  const std::optional<Parcel> last =
-      estate != nullptr ? estate->look_at(kConfigParcel) : std::nullopt;
-  if (!last) return config.error();
-  const auto* letters = reinterpret_cast<const char*>(last->contents.data());
-  const Result<Config> former = parse_config(path, {letters, last->contents.size()});
-  if (!former.ok()) return config.error();
-  return ChosenConfig{*former, "keeping the last configuration: " + config.error().message};
+void keep_config_text(Estate& estate, const std::string& text) {
+  estate.leave(kConfigParcel, std::as_bytes(std::span(text)), {});
+}
+
+std::optional<std::string> last_config_text(Estate& estate) {
+  const std::optional<Parcel> last = estate.look_at(kConfigParcel);
+  if (!last) return std::nullopt;
+  return std::string(reinterpret_cast<const char*>(last->contents.data()), last->contents.size());
 }
 
 Status check_successor(const std::string& config_path) {

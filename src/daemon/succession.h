@@ -20,14 +20,10 @@ std::unique_ptr<Estate> open_own_estate(const Config& config);
 
 inline constexpr const char* kConfigParcel = "configuration";
 
-struct ChosenConfig {
-  Config config;
-  std::string problem;  // Why it is the predecessor's, as a sentence. Empty if it is not.
-};
-
 // systemd ends a daemon before it starts the next, so a mistake in the file would cut the guests
-// off. If there is an `estate`, the text that the last daemon ran with then takes its place.
-Result<ChosenConfig> choose_config(const std::string& path, Estate* estate);
+// off. The text with which the last daemon had started then takes its place.
+void keep_config_text(Estate& estate, const std::string& text);
+std::optional<std::string> last_config_text(Estate& estate);
 
 // Asks the program that is now at this one's path whether it could take over.
 Status check_successor(const std::string& config_path);

@@ -56,11 +56,11 @@ std::vector<std::string_view> tables_that_differ(const Config& running, Config r
 
 }  // namespace
 
-Supervisor::Supervisor(const Config& config, const DaemonOptions& options)
+Supervisor::Supervisor(const Config& config, const DaemonOptions& options, std::string unapplied)
     : config_(config),
       options_(options),
       ready_by_(boot_clock_now() + config.service.mount_wait),
-      unapplied_(options.config_problem) {
+      unapplied_(std::move(unapplied)) {
   std::signal(SIGPIPE, SIG_IGN);
   sigemptyset(&signals_);
   for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGUSR2}) sigaddset(&signals_, signal);
@@ -97,8 +97,8 @@ bool Supervisor::await_addresses() {
   return true;
 }
 
-Ending Supervisor::watch(Cluster& cluster, Estate* estate) {
-  estate_ = estate;
+Ending Supervisor::watch(Cluster& cluster, std::function<Status()> can_restart) {
+  can_restart_ = std::move(can_restart);
   if (!options_.as_service) {
     while (pause(kIdleInterval)) {
     }
@@ -110,14 +110,6 @@ Ending Supervisor::watch(Cluster& cluster, Estate* estate) {
   return ending_;
 }
 
-Status Supervisor::check_can_restart() const {
-  // systemd would kill a daemon that stayed.
-  if (options_.service_estate != nullptr) return {};
-  if (estate_ == nullptr) return Error{Errc::kUnsupported, "nothing can hold its clients"};
-  const Status held = estate_->health();
-  return held.ok() ? check_successor(options_.config_path) : held;
-}
-
 bool Supervisor::pause(Duration length) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(length);
   const timespec limit{.tv_sec = seconds.count(),
@@ -125,7 +117,7 @@ bool Supervisor::pause(Duration length) {
   const int signal = sigtimedwait(&signals_, nullptr, &limit);
   if (signal == SIGHUP) reload();
   if (signal == SIGUSR2) {
-    if (const Status possible = check_can_restart(); !possible.ok()) {
+    if (const Status possible = can_restart_(); !possible.ok()) {
       log::error("not restarting: {}; mend that, or stop covold and start it again",
                  possible.error().message);
       return true;

@@ -1,5 +1,6 @@
 #include "handover/shared_log.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -15,8 +16,10 @@ constexpr std::size_t kKeptLogBytes = 2 * kMiB;
 
 class SharedLog final : public LastingLog {
  public:
-  explicit SharedLog(ByteSpan memory)
-      : memory_(memory), word_(*reinterpret_cast<std::uint64_t*>(memory.data())) {}
+  SharedLog(UniqueFd file, ByteSpan memory)
+      : file_(std::move(file)),
+        memory_(memory),
+        word_(*reinterpret_cast<std::uint64_t*>(memory.data())) {}
   ~SharedLog() override { ::munmap(memory_.data(), memory_.size()); }
 
   [[nodiscard]] ByteView contents() const override {
@@ -34,7 +37,10 @@ class SharedLog final : public LastingLog {
     put(1 - side, 0, bytes);
     const ByteSpan old = half(side);
     if (std::min(length, old.size()) > kKeptLogBytes) {
-      ::madvise(old.data() + kKeptLogBytes, old.size() - kKeptLogBytes, MADV_REMOVE);
+      // Unlike madvise(), this works on locked memory.
+      const ByteSpan unused = old.subspan(kKeptLogBytes);
+      ::fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                  unused.data() - memory_.data(), std::ssize(unused));
     }
   }
 
@@ -56,6 +62,7 @@ class SharedLog final : public LastingLog {
     word_.store(end << 1 | side, std::memory_order_release);
   }
 
+  const UniqueFd file_;
   const ByteSpan memory_;
   const std::atomic_ref<std::uint64_t> word_;
 };
@@ -77,7 +84,8 @@ Result<std::unique_ptr<LastingLog>> open_log(const UniqueFd& file) {
   if (start == MAP_FAILED) return error_from_errno("map", "a journal");
   ::madvise(start, size, MADV_DONTDUMP);
   ::madvise(start, size, MADV_DONTFORK);
-  return {std::make_unique<SharedLog>(ByteSpan(static_cast<std::byte*>(start), size))};
+  return {std::make_unique<SharedLog>(UniqueFd(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0)),
+                                      ByteSpan(static_cast<std::byte*>(start), size))};
 }
 
 }  // namespace covol::handover

@@ -226,6 +226,7 @@ def test_the_package_forms_a_cluster_without_a_complaint(site):
     assert_shares_data(first, second)
     assert_shares_data(third, first)
     assert first.output("systemd-analyze verify --man=no covold.service 2>&1") == ""
+    assert "covold" in first.output("cat /etc/needrestart/conf.d/covol.conf")
     assert "cannot" not in journal(first, "--priority=warning")
     assert "Volume1: mounted at " + VOLUME in journal(first, "--priority=6..6").splitlines()
 
@@ -368,17 +369,22 @@ def test_a_member_waits_for_its_address(site, host):
     assert unit(host, "NRestarts") == "0"
 
 
-def test_a_restart_with_a_bad_configuration_keeps_the_last(site, host):
-    with writing(host, site.hosts[0], "misconfigured"):
-        host.run(f"echo nonsense >> {CONFIG}; systemctl restart covold; systemctl restart covold")
-        assert mentions(unit(host, "StatusText"), "1 of 1 volumes", "keeping the last", CONFIG)
+@pytest.mark.parametrize("fault", ["$ a nonsense", '$ a [nbd]\\nsocket = "/etc/hostname"',
+                                   '$ a [node]\\nstate_dir = "/var/lib/mistyped"'])
+def test_a_restart_with_a_bad_configuration_keeps_the_last(site, host, fault):
+    with writing(host, site.hosts[0], f"misconfigured{len(fault)}"):
+        host.run(f"sed -i '{fault}' {CONFIG}; systemctl restart covold; systemctl restart covold")
+        assert mentions(unit(host, "StatusText"), "1 of 1 volumes", "keeping the last")
 
 
 def test_a_successor_that_cannot_start_lets_no_program_hang(site, host):
     with holding(host, f"exec 3> {VOLUME}/held"):
-        host.run(f"printf '[nbd]\\nsocket = \"/etc/hostname\"\\n' >> {CONFIG}")
-        assert host.run("systemctl restart covold", check=False).returncode != 0
-        assert mounts(host) == []
+        host.run("mv /var/lib/covol/membership /var/lib/covol/aside")
+        try:
+            assert host.run("systemctl restart covold", check=False).returncode != 0
+            assert mounts(host) == []
+        finally:
+            host.run("mv /var/lib/covol/aside /var/lib/covol/membership")
 
 
 def test_a_bad_configuration_gives_one_line_and_no_restart(host):

@@ -192,7 +192,8 @@ def test_a_cluster_disk_keeps_its_client(new_bed):
     client.connect_uri(f"nbd+unix:///raw?socket={node.nbd_socket}")
     for seed in range(2):
         client.pwrite(noise(4 * KIB, seed), 0)
-        bed.restart(node)
+        for _ in range(1 + seed):  # The second comes before it has the disk again.
+            bed.restart(node)
         assert client.pread(4 * KIB, 0) == noise(4 * KIB, seed)
     client.shutdown()
 
@@ -243,6 +244,19 @@ def test_without_a_successor_clients_get_errors_and_the_mount_comes_back(new_bed
     assert isinstance(scribes[1].await_failure(), nbd.Error)
     bed.start(node)
     assert export_states(node) == {"FAILED"}
+    assert_shares_files(bed.nodes)
+
+
+def test_a_successor_that_cannot_start_lets_go_at_once(new_bed):
+    bed = new_bed(nodes=1)
+    (node,) = bed.nodes
+    scribe = FileScribe(make_disk(on(node, "disk")))
+    node.configure(node={"state_dir": node.state_dir / "mistyped"})
+    with pytest.raises(TestbedError, match="holds no membership"):
+        bed.restart(node)
+    assert scribe.await_failure().errno in (errno.ENOTCONN, errno.ECONNABORTED)
+    node.configure()
+    bed.start(node)
     assert_shares_files(bed.nodes)
 
 

@@ -70,6 +70,11 @@ def test_the_pages_link_only_to_what_is_installed(prefix):
             if not (page.parent / target).exists()] == []
 
 
+def test_the_exemption_from_needrestart_is_where_the_manual_says(prefix):
+    (path,) = re.findall(r"/usr/local/(\S+)", blocks(PAGE, "Without the package")[0])
+    assert "override_rc" in (prefix / path).read_text()
+
+
 def test_the_manuals_removal_leaves_no_file(prefix, local):
     build, folder = program("covold").parents[1], local / "another prefix"
     run(["cmake", "--install", build, "--prefix", folder])

@@ -159,6 +159,28 @@ TEST_CASE("a write that the killed daemon left in the network never lands over i
   CHECK(file.read(0, 2) == "cc");
 }
 
+TEST_CASE("a successor that stops while such a write is in doubt does not just leave") {
+  SimCluster cluster(GENERATE(from_range(seeds(1, 3))), lasting());
+  cluster.boot();
+  const std::size_t node = member(cluster);
+  const OpenFile file = create_file(cluster, node, "disk");
+  file.write(0, kBlockBytes, 'a');
+  file.sync();
+  cluster.target().delay_each_write([](const SimWrite& write) {
+    return write.data.front() == std::byte{'b'} ? Duration(3s) : Duration();
+  });
+  const PendingWrite slow(file, 0, kBlockBytes, 'b');
+  cluster.loop().run_for(20ms);
+  cluster.replace(node, Parting::kKill, 0ms);
+  cluster.loop().run_for(100ms);
+  cluster.stop(node);
+  const OpenFile other = open_file(cluster, member(cluster, 1), "disk");
+  other.write(0, kBlockBytes, 'c');
+  cluster.loop().run_for(4s);
+  CHECK(other.read(0, 2) == "cc");
+  CHECK(count_events(cluster, EventKind::kLeft) == 0);
+}
+
 TEST_CASE("writes that the array loses while no daemon runs are reported") {
   std::size_t losses = 0;
   for (const std::uint64_t seed : seeds(1, 20)) {

@@ -236,7 +236,7 @@ Task<Status> LockedExport::become_incoming() {
 }
 
 void LockedExport::check_standing() {
-  if (!file_ || has_ended()) return;
+  if (!file_ || has_ended() || frozen_) return;
   const Status standing = file_->locks.standing();
   if (standing.ok()) return;
   if (is_relied_on()) {
@@ -426,7 +426,7 @@ void LockedExport::leave(const User& user) {
 }
 
 void LockedExport::freeze() {
-  closing_ = true;
+  closing_ = frozen_ = true;
   for (const User* user : users_) user->freeze();
 }
 

@@ -90,6 +90,7 @@ class LockedExport final : public FileExport {
   bool mark_in_doubt_ = false;    // The last attempt to store one failed.
   bool closing_ = false;
   bool closed_ = false;
+  bool frozen_ = false;
   bool poked_ = false;
   std::vector<User*> users_;
   std::size_t expected_ = 0;  // The earlier process's users that have yet to come back.

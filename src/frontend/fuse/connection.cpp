@@ -103,7 +103,7 @@ Connection::Connection(EventLoop& loop, Client& client, MountPoint point, MountS
 }
 
 Task<> Connection::start() {
-  guardian_.emplace(point_);
+  guardian_.emplace(point_, page_cache_.busy_workers());
   co_await client_.set_invalidator(&page_cache_);
   watch_ = loop_.watch(point_.fd);
   await_requests();

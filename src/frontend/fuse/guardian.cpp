@@ -1,6 +1,7 @@
 #include "frontend/fuse/guardian.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -23,7 +24,7 @@ namespace {
 
 constexpr int kDeathSignal = SIGUSR1;
 constexpr timespec kLookInterval{.tv_sec = 0, .tv_nsec = 500'000'000};
-// A daemon that is merely slow to end must get these two seconds, as its mount can outlive it.
+// An invalidation that is not stuck gets these two seconds, as the mount can outlive the daemon.
 constexpr timespec kEndingInterval{.tv_sec = 0, .tv_nsec = 10'000'000};
 constexpr int kEndingLooks = 200;
 constexpr std::size_t kStatusTextBytes = 16 * kKiB;
@@ -61,7 +62,8 @@ void await_death_of(const Parent& daemon) {
 }
 
 // The child of a process with threads: only system calls are safe here.
-[[noreturn]] void guard(const MountPoint& mount, const Parent& daemon) {
+[[noreturn]] void guard(const MountPoint& mount, const Parent& daemon,
+                        const SharedCount& invalidating) {
   close_range(0, UINT_MAX, 0);
   prctl(PR_SET_NAME, "covold-guardian");
   await_death_of(daemon);
@@ -69,6 +71,8 @@ void await_death_of(const Parent& daemon) {
     if (getppid() != daemon.pid) _exit(0);
     nanosleep(&kEndingInterval, nullptr);
   }
+
+  if (*invalidating == 0) _exit(0);
 
   // The descriptor keeps the mount busy, so it stays, and nobody writes to the disk below it.
   const int root = open(mount.path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -83,10 +87,19 @@ void await_death_of(const Parent& daemon) {
 
 }  // namespace
 
-Guardian::Guardian(const MountPoint& mount) {
+SharedCount::SharedCount() {
+  void* page =
+      mmap(nullptr, sizeof *count_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  INVARIANT(page != MAP_FAILED);
+  count_ = new (page) std::atomic<std::size_t>(0);
+}
+
+SharedCount::~SharedCount() { munmap(count_, sizeof *count_); }
+
+Guardian::Guardian(const MountPoint& mount, const SharedCount& invalidating) {
   const Parent daemon;
   child_ = fork();
-  if (child_ == 0) guard(mount, daemon);
+  if (child_ == 0) guard(mount, daemon, invalidating);
   if (child_ > 0) return;
   log::warning("cannot start a guardian for {} ({}); after a crash it may need `umount -f`",
                mount.path, std::generic_category().message(errno));

@@ -5,15 +5,31 @@
 // and locks from a successor, until `umount -f`.
 #pragma once
 
+#include <atomic>
+
 #include "frontend/fuse/mount_point.h"
 
 namespace covol::fuse {
+
+// A count that child processes see too.
+class SharedCount {
+ public:
+  SharedCount();
+  SharedCount(const SharedCount&) = delete;
+  SharedCount& operator=(const SharedCount&) = delete;
+  ~SharedCount();
+
+  [[nodiscard]] std::atomic<std::size_t>& operator*() const { return *count_; }
+
+ private:
+  std::atomic<std::size_t>* count_;
+};
 
 class Guardian {
  public:
   // The child starts to wait when the process begins to dump core, or the calling thread ends. So
   // that thread must outlive this object.
-  explicit Guardian(const MountPoint& mount);
+  Guardian(const MountPoint& mount, const SharedCount& invalidating);
   Guardian(const Guardian&) = delete;
   Guardian& operator=(const Guardian&) = delete;
   ~Guardian();  // Ends the child, and waits for it.

@@ -211,7 +211,8 @@ void clear_leftovers(const std::string& root, const std::vector<std::string>& ke
     if (std::ranges::count(kept, path.filename().string()) != 0) continue;
     const std::optional<std::string> type = type_mounted_at(path);
     const bool is_leftover =
-        type ? type == kType && clear_dead_mounts(path).ok() : seals_are_ours && is_sealed(path);
+        type ? type == kType && is_dead_at_once(path) && clear_dead_mounts(path).ok()
+             : seals_are_ours && is_sealed(path);
     if (is_leftover) remove_mount_folder(path);
   }
 }

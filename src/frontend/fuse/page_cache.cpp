@@ -45,7 +45,7 @@ Task<> PageCache::run(std::function<void()> notify) {
   if (frozen_ || fuse_session_exited(&session_) != 0) co_return;
   Event done(loop_);
   queue_.push_back({std::move(notify), &done});
-  if (busy_workers_ == 0) {
+  if (*busy_workers_ == 0) {
     gate_.spawn(work_off_queue());
   } else if (!watching_) {
     gate_.spawn(add_workers_while_stuck());
@@ -54,7 +54,7 @@ Task<> PageCache::run(std::function<void()> notify) {
 }
 
 Task<> PageCache::work_off_queue() {
-  ++busy_workers_;
+  ++*busy_workers_;
   std::unique_ptr<Worker> worker = idle_worker_ ? std::move(idle_worker_) : loop_.make_worker();
   while (!queue_.empty()) {
     const Job job = queue_.front();
@@ -64,7 +64,7 @@ Task<> PageCache::work_off_queue() {
     job.done->set();
   }
   idle_worker_ = std::move(worker);
-  --busy_workers_;
+  --*busy_workers_;
 }
 
 Task<> PageCache::add_workers_while_stuck() {
@@ -73,7 +73,7 @@ Task<> PageCache::add_workers_while_stuck() {
     const std::uint64_t taken = jobs_taken_;
     co_await sleep(loop_, kPatience);
     const bool stuck = taken == jobs_taken_ && !queue_.empty();
-    if (stuck && busy_workers_ < kMaxWorkers) gate_.spawn(work_off_queue());
+    if (stuck && *busy_workers_ < kMaxWorkers) gate_.spawn(work_off_queue());
   }
   watching_ = false;
 }

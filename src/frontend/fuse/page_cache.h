@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "client/client.h"
+#include "frontend/fuse/guardian.h"
 #include "runtime/sync.h"
 
 struct fuse_session;
@@ -25,7 +26,8 @@ class PageCache final : public CacheInvalidator {
   void catch_up() override { serve_queued_(); }
   // Ends when no worker uses the session. Requests must be served meanwhile.
   Task<> drain() { return gate_.drain(); }
-  [[nodiscard]] bool is_busy() const { return busy_workers_ > 0; }
+  [[nodiscard]] bool is_busy() const { return *busy_workers_ > 0; }
+  [[nodiscard]] const SharedCount& busy_workers() const { return busy_workers_; }
   // Leaves further invalidations to the next process.
   void freeze() { frozen_ = true; }
 
@@ -44,7 +46,7 @@ class PageCache final : public CacheInvalidator {
   std::function<void()> serve_queued_;
   std::deque<Job> queue_;
   std::unique_ptr<Worker> idle_worker_;
-  std::size_t busy_workers_ = 0;
+  SharedCount busy_workers_;
   std::uint64_t jobs_taken_ = 0;
   bool watching_ = false;
   bool frozen_ = false;

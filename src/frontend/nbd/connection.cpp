@@ -86,10 +86,12 @@ Task<LoopThread*> Connection::serve_on(LoopThread& thread) {
 
 Task<> Connection::attach_and_transmit(EventLoop& loop, Export& disk) {
   Tether tether{[this] { stream_.cut(); }, [this] { return stream_.has_stopped_sending(); },
-                [this] { freeze(); }};
+                [this, &loop] { freeze(loop); }};
   const Result<std::unique_ptr<AttachedDisk>> attached = co_await disk.attach(std::move(tether));
   const Status admitted = attached.ok() ? ticket_.begin_transmission() : attached.error();
   if (inherited_) {
+    if (admitted.is(Errc::kStopped)) co_return;
+    commons_->estate->take(parcel_name_);
     KeptTransmission kept = std::move(*inherited_);
     if (admitted.ok()) co_return co_await transmit(loop, **attached, std::move(kept));
     log::warning("export {}: dropping a client: {}", kept.export_name, admitted.error().message);
@@ -115,11 +117,11 @@ Task<> Connection::transmit(EventLoop& loop, AttachedDisk& disk, KeptTransmissio
 }
 
 // The state of TLS cannot be passed on, so such a client has to connect again.
-void Connection::freeze() {
+void Connection::freeze(Loop& loop) {
   stream_.fall_silent();
   if (tls_ || transmission_ == nullptr || commons_->estate == nullptr) return;
   if (const std::optional<KeptTransmission> kept = transmission_->state()) {
-    commons_->estate->leave(kParcelPrefix + std::to_string(stream_.fd()), encode(*kept),
+    commons_->estate->leave(kParcelPrefix + std::to_string(loop.random()), encode(*kept),
                             {stream_.fd()});
   }
 }

@@ -29,7 +29,11 @@ class Connection {
   Connection(UniqueFd socket, net::TlsContext tls, std::shared_ptr<Commons> commons,
              TimePoint deadline);
   // It is past its handshake. Launch it on the thread of its export.
-  void inherit(KeptTransmission kept) { inherited_ = std::move(kept); }
+  // Its parcel stays until it is served, in case this process does not get that far.
+  void inherit(KeptTransmission kept, std::string parcel_name) {
+    inherited_ = std::move(kept);
+    parcel_name_ = std::move(parcel_name);
+  }
 
   // Serves the connection on `thread`, and on those that it moves to.
   static void launch(std::unique_ptr<Connection> connection, LoopThread& thread);
@@ -40,7 +44,7 @@ class Connection {
   Task<LoopThread*> serve_on(LoopThread& thread);
   Task<> attach_and_transmit(EventLoop& loop, Export& disk);
   Task<> transmit(EventLoop& loop, AttachedDisk& disk, KeptTransmission start);
-  void freeze();
+  void freeze(Loop& loop);
 
   // These say whether the connection still stands.
   Task<bool> send_output();
@@ -53,6 +57,7 @@ class Connection {
   net::TlsContext tls_;
   std::shared_ptr<Commons> commons_;
   std::optional<KeptTransmission> inherited_;
+  std::string parcel_name_;
   const Transmission* transmission_ = nullptr;
   Handshake handshake_;
   std::unique_ptr<net::Readiness> readiness_;  // On the present loop.

@@ -33,6 +33,7 @@ class SocketServer final : public Server {
       stopped.set_value();
     });
     stopped.get_future().wait();
+    forget_inherited();
     commons_->table->cut_all_and_wait();
     thread_.join();
     for (const auto& [path, lock] : paths_) ::unlink(path.c_str());
@@ -74,11 +75,7 @@ class SocketServer final : public Server {
     }
     const std::scoped_lock lock(mutex_);
     while (auto waiting = inherited_.extract(name)) {
-      auto& [socket, kept] = waiting.mapped();
-      auto connection =
-          std::make_unique<Connection>(std::move(socket), nullptr, commons_, TimePoint::max());
-      connection->inherit(std::move(kept));
-      Connection::launch(std::move(connection), thread);
+      Connection::launch(std::move(waiting.mapped()), thread);
     }
     return {};
   }
@@ -87,21 +84,31 @@ class SocketServer final : public Server {
 
  private:
   void inherit(Estate& estate) {
-    for (const std::string& name : estate.names(kParcelPrefix)) {
-      Parcel parcel = estate.take(name).value_or(Parcel{});
+    inherited_parcels_ = estate.names(kParcelPrefix);
+    for (const std::string& name : inherited_parcels_) {
+      Parcel parcel = estate.look_at(name).value_or(Parcel{});
       std::optional<KeptTransmission> kept = decode<KeptTransmission>(parcel.contents);
       if (!kept || parcel.files.empty()) continue;
+      auto connection = std::make_unique<Connection>(std::move(parcel.files.front()), nullptr,
+                                                     commons_, TimePoint::max());
       const std::string wanted = kept->export_name;
-      inherited_.emplace(wanted, std::pair(std::move(parcel.files.front()), std::move(*kept)));
+      connection->inherit(std::move(*kept), name);
+      inherited_.emplace(wanted, std::move(connection));
     }
+  }
+
+  void forget_inherited() {
+    const std::scoped_lock lock(mutex_);
+    inherited_.clear();
   }
 
   Task<> enforce_deadlines() {
     const TimePoint began = thread_.loop().now();
     while (!stopping_) {
       if (thread_.loop().now() - began > kResumeLimit) {
-        const std::scoped_lock lock(mutex_);
-        inherited_.clear();
+        forget_inherited();
+        for (const std::string& name : std::exchange(inherited_parcels_, {}))
+          commons_->estate->take(name);
       }
       commons_->table->cut_overdue_handshakes(thread_.loop().now());
       co_await changed_.wait_for(handshake_limit_ / kDeadlineChecks);
@@ -138,11 +145,12 @@ class SocketServer final : public Server {
   // These belong to the thread.
   Condition changed_;
   bool stopping_ = false;
+  std::vector<std::string> inherited_parcels_;
 
   std::mutex mutex_;  // For the rest.
   net::TlsContext tls_;
-  std::vector<std::pair<std::string, UniqueFd>> paths_;  // With their locks.
-  std::multimap<std::string, std::pair<UniqueFd, KeptTransmission>> inherited_;  // By export.
+  std::vector<std::pair<std::string, UniqueFd>> paths_;                // With their locks.
+  std::multimap<std::string, std::unique_ptr<Connection>> inherited_;  // By export.
 };
 
 }  // namespace
