@@ -48,7 +48,9 @@ class Queue:
     def offer(self, head):
         struct.pack_into("<H", self.memory, self.available + 4 + 2 * (self.offered % RING), head)
         self.offered += 1
-        struct.pack_into("<H", self.memory, self.available + 2, self.offered % INDEXES)
+        # In one store: struct.pack_into() first writes zeros, which the server could read.
+        with memoryview(self.memory).cast("H") as words:
+            words[self.available // 2 + 1] = self.offered % INDEXES
         os.eventfd_write(self.kick, 1)
 
     def submit(self, kind, offset=0, buffers=(), indirect=False):
@@ -84,7 +86,7 @@ class Queue:
         """It looks only when it is interrupted, as a driver does."""
         while True:
             ready = select.select([self.call, self.guest.socket], [], [], PATIENCE_SECONDS)[0]
-            assert ready, "no interrupt"
+            assert ready, "it has failed" if self._has_failed(0) else "no interrupt"
             if self.call not in ready:
                 return False
             os.eventfd_read(self.call)
@@ -105,7 +107,10 @@ class Queue:
         return self.memory[address:address + length]
 
     def await_failure(self):
-        assert select.select([self.error], [], [], PATIENCE_SECONDS)[0], "it has not failed"
+        assert self._has_failed(PATIENCE_SECONDS), "it has not failed"
+
+    def _has_failed(self, seconds):
+        return bool(select.select([self.error], [], [], seconds)[0])
 
 
 class FrontEnd:
