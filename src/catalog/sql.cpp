@@ -52,6 +52,8 @@ void Rows::bind_blob(int index, ByteView bytes) {
         sqlite3_bind_blob64(statement_.get(), index, data, bytes.size(), SQLITE_TRANSIENT));
 }
 
+std::uint64_t memory_of_all_databases() { return sqlite3_memory_used(); }
+
 void Database::Close::operator()(sqlite3* handle) const { sqlite3_close(handle); }
 
 Database::Database(const char* file, const char* vfs) {

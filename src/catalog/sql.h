@@ -70,6 +70,9 @@ class Rows {
   std::unique_ptr<sqlite3_stmt, Reset> statement_;
 };
 
+// In bytes, and mostly their caches.
+std::uint64_t memory_of_all_databases();
+
 class Database {
  public:
   // `vfs` may be null, for SQLite's default.

@@ -23,6 +23,12 @@ constexpr std::uint64_t kGrowthShare = 8;
 constexpr std::uint64_t kClaimStepBlocks = kMiB / kBlockBytes;
 constexpr std::uint64_t kEarlyShare = 4;  // Of a growth.
 
+// Pages that are not cached are read one at a time. The smaller cache cannot hold a million
+// extents.
+constexpr std::uint64_t kMinCacheBytes = 16 * kMiB;
+constexpr std::uint64_t kMaxCacheBytes = 64 * kMiB;
+constexpr std::uint64_t kSharedCacheBytes = 192 * kMiB;
+
 void throw_unless_ok(const Status& status) {
   if (!status.ok()) throw SqlError(status.error().code, status.error().message);
 }
@@ -66,9 +72,10 @@ void Catalog::Store::open(std::uint64_t commit_seen, CatalogTuning tuning) {
   db_.emplace("catalog", vfs_.name());
   db().run_script(fmt::format(
       "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
-      " PRAGMA secure_delete = OFF; PRAGMA cache_spill = OFF; PRAGMA cache_size = -16384;"
+      " PRAGMA secure_delete = OFF; PRAGMA cache_spill = OFF;"
       " PRAGMA trusted_schema = OFF; PRAGMA wal_autocheckpoint = {}",
       tuning.checkpoint_pages));
+  fit_cache();
   twins::create_tables(db());
   counters_ = Counters::load(db());
   if (counters_.commit < commit_seen) {
@@ -85,8 +92,16 @@ void Catalog::Store::open(std::uint64_t commit_seen, CatalogTuning tuning) {
 }
 
 std::vector<Status> Catalog::Store::run_group(std::span<const Job* const> jobs, FileTime now) {
+  fit_cache();
   keep_headroom();
   return transact(jobs, now);
+}
+
+void Catalog::Store::fit_cache() {
+  const std::uint64_t wanted =
+      memory_of_all_databases() < kSharedCacheBytes ? kMaxCacheBytes : kMinCacheBytes;
+  if (std::exchange(cache_bytes_, wanted) == wanted) return;
+  db().run_script(fmt::format("PRAGMA cache_size = -{}", wanted / kKiB));
 }
 
 // The log starts over with the first commit after a checkpoint.

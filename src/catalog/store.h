@@ -31,6 +31,7 @@ class Catalog::Store {
   std::vector<Status> transact(std::span<const Job* const> jobs, FileTime now);
   [[nodiscard]] std::uint64_t growth_blocks() const;
   [[nodiscard]] bool has_headroom(std::uint64_t extra_blocks = 0);
+  void fit_cache();
   void keep_headroom();
   void grow_ahead();
   void publish_segments();
@@ -47,6 +48,7 @@ class Catalog::Store {
   LogFile log_;
   CatalogVfs vfs_;
   std::optional<Database> db_;
+  std::uint64_t cache_bytes_ = 0;
   Counters counters_;
   std::optional<std::uint64_t> headroom_checked_at_;  // A commit.
   bool cramped_ = false;

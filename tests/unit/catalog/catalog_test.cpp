@@ -142,6 +142,27 @@ class Named : public Bench {
   InodeId other = make(a, "other");
 };
 
+TEST_CASE("a large catalog stays in memory, unless the process has too many such") {
+  Bench bench;
+  for (int mebibytes = 0; mebibytes < 24; ++mebibytes) {
+    REQUIRE_OK(bench.run([&](Transaction& txn) {
+      txn.db.execute("INSERT INTO xattrs VALUES (?, '', zeroblob(?))", mebibytes, kMiB);
+      return Status{};
+    }));
+  }
+  const auto reads_of_a_scan = [&] {
+    const std::uint64_t before = bench.target.counters().reads;
+    REQUIRE(bench.number("SELECT count(*) FROM xattrs WHERE value = zeroblob(1048576)") == 24);
+    return bench.target.counters().reads - before;
+  };
+  reads_of_a_scan();
+  CHECK(reads_of_a_scan() == 0);
+
+  Database others(":memory:", nullptr);
+  others.run_script("CREATE TABLE ballast (value); INSERT INTO ballast VALUES (zeroblob(2e8))");
+  CHECK(reads_of_a_scan() > 0);
+}
+
 TEST_CASE("a part of a page can be read, and is checked like the whole") {
   Bench bench;
   const std::unique_ptr<Worker> worker = bench.loop.make_worker();
