@@ -137,10 +137,14 @@ def assert_shares_data(writer, reader):
     return digest
 
 
-def assert_nothing_can_be_written(host, folder=VOLUME):
+def assert_writes_fail(host, folder=VOLUME):
     for attempt in (f"mkdir -p {folder}/images", f"touch {folder}/disk",
                     "touch /mnt/ClusterStorage/stray"):
         assert host.run(attempt, check=False).returncode != 0, attempt
+
+
+def assert_nothing_can_be_written(host, folder=VOLUME):
+    assert_writes_fail(host, folder)
     assert host.output("find /mnt/ClusterStorage -xdev -mindepth 2") == ""
 
 
@@ -280,9 +284,10 @@ def test_a_crash_without_a_successor_leaves_a_dead_mount_and_no_process(site, ho
         assert "not connected" in host.run(f"ls {VOLUME}", check=False).stderr
     wait_until("the guardian to end", lambda: "covold" not in host.run(
         "cat /proc/[0-9]*/comm", check=False).stdout)
-    assert_nothing_can_be_written(host)
+    assert_writes_fail(host)
     host.run("covold --clear-dead-mounts")
     assert mounts(host) == []
+    assert_nothing_can_be_written(host)
 
 
 # The daemon starts its threads in this order.
