@@ -116,9 +116,9 @@ class Guest:
 
     def _output(self):
         output = self.console.read_text(errors="replace")
-        # QEMU mentions a back end that was killed.
-        output = re.sub(r"qemu-system.*(Unexpected end-of-file|[Cc]onnect|vhost).*", "", output) \
-            if self.expects_kills else output
+        if self.expects_kills:  # QEMU mentions a back end that is gone.
+            output = re.sub(r"qemu-system.*(end-of-file|[Cc]onnect|vhost|Failed to \w+ msg).*", "",
+                            output)
         for sign in ("error", "wrong data", "panic", "qemu-system"):
             assert sign not in output.lower(), log_tail(self.console, 40)
         return output

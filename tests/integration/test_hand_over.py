@@ -122,7 +122,7 @@ def test_each_change_of_a_name_and_each_append_is_made_once(new_bed, killed):
     assert [namer.wait(60) for namer in namers] == [0] * len(namers)
     for folder in folders:
         lines = on(other, f"{folder}/log").read_text().splitlines()
-        wanted = (f"{n} {name}" for n in itertools.count() for name in ("link", "second", "symlink"))
+        wanted = (f"{n} {it}" for n in itertools.count() for it in ("link", "second", "symlink"))
         assert lines and lines == list(itertools.islice(wanted, len(lines)))
     # It refuses while a handle is open.
     wait_until("the volume to go offline",
