@@ -12,7 +12,8 @@ std::string render_grow_volume(const pb::GrowVolumeResponse& reply) {
   if (reply.size_bytes() == reply.former_size_bytes()) {
     return line_of(
         fmt::format("{} already fills its LUN, with {}. If the array shows the LUN as "
-                    "larger, a path does not tell that yet: try again.",
+                    "larger, a path does not tell that yet: try again. tgt must be told to look at "
+                    "its file anew.",
                     reply.volume(), format_size(reply.size_bytes())));
   }
   return line_of(fmt::format("Grew {} from {} to {}.", reply.volume(),

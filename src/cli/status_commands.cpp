@@ -44,6 +44,11 @@ std::string render_get_status(const pb::GetStatusResponse& reply) {
   }
   std::vector<std::string> problems = problems_of(reply.nodes(), troubled);
   for (const pb::VolumeState& state : troubled) problems.push_back(sentence_for(state));
+  for (const pb::Volume& volume : reply.volumes()) {
+    if (100 * volume.free_bytes() >= volume.size_bytes()) continue;
+    problems.push_back(fmt::format("{} has only {} free; delete something, or grow it",
+                                   volume.name(), format_size(volume.free_bytes())));
+  }
   return fmt::format("Cluster {}, as seen from {}\n\n{}\n{}{}", printable(reply.cluster()), self,
                      node_table(reply.nodes()), volume_table(reply.volumes()),
                      problem_list(problems));

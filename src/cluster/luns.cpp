@@ -15,7 +15,8 @@ constexpr std::size_t kMaxSurveysAtOnce = 16;
 constexpr ReservationKey kOnlyProbing{};
 
 Error no_portal_works(const FoundLuns& found) {
-  return {Errc::kUnreachable, fmt::format("no portal works: {}", fmt::join(found.problems, " "))};
+  return {Errc::kUnreachable,
+          fmt::format("no portal works: {}", fmt::join(found.problems, "; and "))};
 }
 
 LunKeys count_keys(const std::vector<ReservationKey>& keys, std::optional<Reservation> held) {

@@ -69,6 +69,7 @@ class Service {
   // Like Call::change(), but if the volume is full, recalls every pool and tries once more.
   Task<msg::Reply> change_making_room(Call& call, std::vector<InodeId> expected, Call::Work work);
   Task<Status> make_room();
+  void report_fullness(NodeId refused, const Error& cause);
 
   // The volume as a whole: service_volume.cpp.
   Task<msg::Reply> handle(Call& call, const op::GrowVolume& grow);
@@ -93,6 +94,7 @@ class Service {
   Unmapper& unmapper_;
   Copier copier_;
   std::list<Future<Result<Bytes>>> errands_;
+  TimePoint next_fullness_report_ = TimePoint::min();
 };
 
 }  // namespace covol

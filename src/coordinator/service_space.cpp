@@ -1,11 +1,17 @@
 // Free space and pools.
 #include <algorithm>
 
+#include "base/log.h"
 #include "catalog/contents.h"
 #include "catalog/space.h"
 #include "coordinator/service.h"
 
 namespace covol {
+namespace {
+
+constexpr Duration kFullnessReportInterval = std::chrono::minutes(1);
+
+}  // namespace
 
 Task<msg::Reply> Service::handle(Call& /*call*/, const op::GetSpace& /*get*/) {
   co_return msg::Reply{.response = encode(space::usage(state_.catalog.counters()))};
@@ -44,7 +50,18 @@ Task<msg::Reply> Service::change_making_room(Call& call, std::vector<InodeId> ex
   if (!reply.error || reply.error->code != Errc::kNoSpace) co_return reply;
   const Status made = co_await make_room();
   if (!made.ok()) co_return failure(made.error());
-  co_return co_await call.change({}, work);
+  reply = co_await call.change({}, work);
+  if (reply.error && reply.error->code == Errc::kNoSpace)
+    report_fullness(call.node(), *reply.error);
+  co_return reply;
+}
+
+void Service::report_fullness(NodeId refused, const Error& cause) {
+  const TimePoint now = state_.loop.now();
+  if (now < next_fullness_report_) return;
+  next_fullness_report_ = now + kFullnessReportInterval;
+  log::warning("{}: {}; delete something, or grow it", state_.name, cause.message);
+  state_.node.record({EventKind::kRefusedSpace, refused, cause.message});
 }
 
 Task<Status> Service::make_room() {

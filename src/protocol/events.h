@@ -22,6 +22,8 @@ enum class EventKind : std::uint8_t {
   kUnavailable,
   kPathDown,
   kPathUp,
+  kRestarted,
+  kRefusedSpace,
 };
 
 struct VolumeEvent {

@@ -74,6 +74,10 @@ pb::EventKind to_proto(EventKind kind) {
       return pb::EVENT_KIND_PATH_DOWN;
     case EventKind::kPathUp:
       return pb::EVENT_KIND_PATH_UP;
+    case EventKind::kRestarted:
+      return pb::EVENT_KIND_RESTARTED;
+    case EventKind::kRefusedSpace:
+      return pb::EVENT_KIND_OUT_OF_SPACE;
   }
   return pb::EVENT_KIND_UNSPECIFIED;  // A kind of a newer peer.
 }

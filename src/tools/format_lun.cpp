@@ -59,7 +59,9 @@ Task<Result<Findings>> inspect(Loop& loop, LunProbe& probe, const FormatRequest&
   const std::optional<Reservation>& held = *reservation;
   if (survey.ok() && !survey->contents.empty()) {
     const bool foreign = survey->label && survey->label->cluster != request.cluster;
-    co_return refusal("holds " + survey->contents + (foreign ? ", of another cluster" : ""));
+    co_return refusal(
+        "holds " + survey->contents +
+        (foreign ? ", of another cluster, which 'covol volume adopt' could take over" : ""));
   }
   if (held && held->holder != own) {
     co_return refusal("has a reservation held by " + describe_key(request, held->holder));

@@ -12,6 +12,8 @@ namespace {
 
 constexpr Duration kTwinWatch = 4 * kHeartbeatInterval;
 constexpr Duration kForwarderSearchLimit = std::chrono::milliseconds(500);
+// With its own paths. A silent portal takes longer to give up on than the others wait for the node.
+constexpr Duration kSuccessorsPatience = std::chrono::milliseconds(200);
 constexpr Duration kForwardedLimit = std::chrono::seconds(10);
 
 Status check_label(const Result<Label>& label, const VolumeConfig& config) {
@@ -22,8 +24,8 @@ Status check_label(const Result<Label>& label, const VolumeConfig& config) {
   if (!label.ok()) return label.error();
   if (label->volume != config.id || label->cluster != config.cluster) {
     return Error{Errc::kRefused,
-                 fmt::format("the LUN now holds another Covol volume, \"{}\"; check what the array "
-                             "presents there",
+                 fmt::format("the LUN now holds another Covol volume, \"{}\"; unless another "
+                             "cluster has adopted this one, check what the array presents there",
                              label->name)};
   }
   if (label->lun_id != config.lun_id) {
@@ -78,19 +80,52 @@ Task<std::optional<Result<Preflight>>> examine_through_coordinator(Loop& loop, P
   co_return found;
 }
 
+// The search for a path of this node's own.
+struct Probing {
+  explicit Probing(Loop& loop) : ended(loop) {}
+
+  Task<> run(Loop& loop, PathSource& paths, std::string lun_id, Cancellation rival) {
+    opened = co_await LunProbe::open(loop, paths, std::move(lun_id), cancellation);
+    if (opened.ok()) rival.cancel();
+    ended.set();
+  }
+
+  Cancellation cancellation;
+  Result<std::unique_ptr<LunProbe>> opened = Error{};
+  Event ended;
+};
+
 }  // namespace
 
 Task<Result<Preflight>> run_preflight(Loop& loop, PathSource& paths, Peers& peers,
                                       const VolumeConfig& config, std::uint64_t predecessor,
                                       Cancellation cancellation) {
-  const Result<std::unique_ptr<LunProbe>> opened =
-      co_await LunProbe::open(loop, paths, config.lun_id, cancellation);
-  if (opened.ok())
-    co_return co_await examine(loop, **opened, (*opened)->info(), config, predecessor);
+  Probing probing(loop);
+  const Cancellation forwarding;
+  cancellation.on_cancel([first = probing.cancellation, forwarding] {
+    first.cancel();
+    forwarding.cancel();
+  });
+  Gate gate(loop);
+  gate.spawn(probing.run(loop, paths, config.lun_id, forwarding));
+  std::optional<Result<Preflight>> found;
+  if (predecessor != 0) {
+    co_await probing.ended.wait_for(kSuccessorsPatience);
+    if (!probing.ended.is_set()) {
+      found = co_await examine_through_coordinator(loop, peers, config, predecessor, forwarding);
+    }
+    if (found) probing.cancellation.cancel();
+  }
+  co_await gate.drain();
+  if (!found && probing.opened.ok()) {
+    LunProbe& probe = **probing.opened;
+    co_return co_await examine(loop, probe, probe.info(), config, predecessor);
+  }
 
-  std::optional<Result<Preflight>> found =
-      co_await examine_through_coordinator(loop, peers, config, predecessor, cancellation);
-  if (!found) co_return opened.error();
+  if (!found) {
+    found = co_await examine_through_coordinator(loop, peers, config, predecessor, forwarding);
+  }
+  if (!found) co_return probing.opened.error();
   if (const std::optional<std::uint64_t> cap = paths.transfer_cap_bytes(); cap && found->ok()) {
     std::uint32_t& most = (*found)->lun.max_transfer_bytes;
     most = static_cast<std::uint32_t>(std::min<std::uint64_t>(most, *cap));

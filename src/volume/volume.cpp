@@ -189,6 +189,11 @@ class RunningVolume final : public Volume {
     attachment_->lun.set_barrier_wait(config_.barrier_wait);
     const std::optional<Legacy>& legacy = client_.legacy();
     const bool in_doubt = legacy && !legacy->rested && legacy->incarnation != Incarnation{};
+    if (legacy) {
+      config_.record({EventKind::kRestarted, config_.self,
+                      legacy->rested ? "its last daemon ended in good order"
+                                     : "its last daemon crashed, or left writes in doubt"});
+    }
     attachment_->route.start(in_doubt ? std::optional(legacy->incarnation) : std::nullopt);
     attachment_->pulse.spawn(attachment_->heartbeat.run());
     attachment_->users.spawn(attachment_->office.run());

@@ -68,6 +68,14 @@ def test_space_runs_out_only_when_idle_nodes_have_given_theirs_back(views, mode)
         wait_until("statfs to say so", lambda: free_bytes(view) == 0)
 
 
+def test_the_status_and_the_timeline_tell_of_a_full_volume(bed, views):
+    node = bed.nodes[0]
+    wait_until("the space to return", lambda: "has only" not in node.covol("status").stdout)
+    fill(views[0] / "filler")
+    wait_until("a problem", lambda: f"{VOLUME} has only" in node.covol("status").stdout)
+    wait_until("an event", lambda: "out-of-space" in node.covol("events").stdout)
+
+
 def test_nodes_that_fill_a_volume_together_use_all_of_it(views):
     empty = free_bytes(views[0])
     sizes = in_parallel(lambda index, view: fill(view / str(index)), views)

@@ -204,8 +204,9 @@ def test_a_lone_node_and_one_without_a_path_restart_too(new_bed):
     scribe = FileScribe(make_disk(on(node, "disk")))
     node.cut("storage")
     node.await_mode(VOLUME, "BLOCK_REDIRECTED")
-    bed.restart(node)
-    scribe.await_progress()
+    for killed in (False, RESENDS):
+        bed.restart(node, killed=killed)
+        scribe.await_progress()
     node.heal("storage")
     node.await_mode(VOLUME, "DIRECT")
     bed.stop(other)

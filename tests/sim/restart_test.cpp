@@ -229,6 +229,19 @@ TEST_CASE("the others wait longer for a restart than for a crash, but not for ev
   }
 }
 
+TEST_CASE("the successor on a node without a path does not wait for its portals") {
+  SimCluster cluster(GENERATE(from_range(seeds(1, 3))), lasting());
+  cluster.boot();
+  const std::size_t node = member(cluster);
+  const OpenFile file = create_file(cluster, node, "disk");
+  cluster.initiator(node).set_silent(0, true);
+  file.write(0, 1, 'a');
+  cluster.replace(node, GENERATE(Parting::kRestart, Parting::kKill), 0ms);
+  CHECK(time_of(cluster, [&] { file.write(1, 1, 'b'); }) < 2s);
+  CHECK(file.read(0, 2) == "ab");
+  CHECK(count_events(cluster, EventKind::kRestarted) == 1);
+}
+
 TEST_CASE("a long journal is shortened, and still tells all") {
   SimCluster cluster(1, lasting());
   cluster.boot();
