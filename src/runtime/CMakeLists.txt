@@ -1,4 +1,5 @@
 find_package(Boost 1.81 REQUIRED GLOBAL)
 
 covol_library(runtime PUBLIC covol_base covol_platform PRIVATE Boost::headers Threads::Threads)
-target_compile_definitions(covol_runtime PRIVATE COVOL_SANITIZED=$<BOOL:${COVOL_SANITIZE}>)
+string(COMPARE NOTEQUAL "${COVOL_SANITIZE}" "" sanitized)
+target_compile_definitions(covol_runtime PRIVATE COVOL_SANITIZED=${sanitized})

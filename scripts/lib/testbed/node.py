@@ -103,7 +103,8 @@ class Node(Service):
 
     def replace_daemon(self) -> None:
         """As `systemctl restart` does, but a daemon that refuses stays. Waits for no mount."""
-        if (process := self.process) and process.running:
+        if self.process and self.process.running:
+            process = self.process
             self.await_socket()
             logged_bytes = self.log.stat().st_size
             process.send(signal.SIGUSR2)
