@@ -198,6 +198,8 @@ void Faults::part_with(std::size_t node, Parting parting, Duration time) {
   witness_.trace("node {}: its daemon is replaced", node);
   witness_.count(parting == Parting::kKill ? "daemon killed alone" : "daemon replaced");
   load_.daemon_replaced();
+  // No session is there to notice that.
+  if (dice_.one_in(4)) follow_up_with(node, {&Faults::cut_power});
 }
 
 Task<> Faults::replace_daemon(std::size_t node, Duration time) {

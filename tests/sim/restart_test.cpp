@@ -234,7 +234,9 @@ TEST_CASE("the successor on a node without a path does not wait for its portals"
   cluster.boot();
   const std::size_t node = member(cluster);
   const OpenFile file = create_file(cluster, node, "disk");
-  cluster.initiator(node).set_silent(0, true);
+  const auto silence = [&](std::size_t it) { cluster.initiator(it).set_silent(0, true); };
+  silence(node);
+  cluster.on_each_heir(silence);
   file.write(0, 1, 'a');
   cluster.replace(node, GENERATE(Parting::kRestart, Parting::kKill), 0ms);
   CHECK(time_of(cluster, [&] { file.write(1, 1, 'b'); }) < 2s);

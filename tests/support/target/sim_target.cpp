@@ -276,13 +276,12 @@ class Initiator final : public SimInitiator {
   Task<Result<std::unique_ptr<ScsiPath>>> open_as(std::optional<std::size_t> member,
                                                   std::size_t index, Cancellation cancellation) {
     const Link& link = links_.at(index);
+    const auto cancelled = std::make_shared<Event>(process_);
+    cancellation.on_cancel([cancelled] { cancelled->set(); });
+    if (!link.frozen && !link.silent_since) co_await cancelled->wait_for(4 * core_->leg());
     const bool unanswered = link.frozen || link.silent_since;
-    const Future<bool> cancelled(process_);
-    cancellation.on_cancel([cancelled] { cancelled.set(true); });
-    const Duration delay = unanswered ? Duration(5s) : 4 * core_->leg();
-    co_await cancelled.get_within(delay);
-    const bool fails = unanswered || link.frozen || link.silent_since || link.cut || severed_ ||
-                       refusing_ || cancellation.cancelled();
+    if (unanswered) co_await cancelled->wait_for(5s);
+    const bool fails = unanswered || link.cut || severed_ || refusing_ || cancellation.cancelled();
     auto wire = std::make_shared<Wire>(core_, process_, index);
     if (fails || !wire->log_in(name_, member)) {
       co_return Error{Errc::kUnreachable, "cannot connect to " + describe(index)};
