@@ -56,12 +56,23 @@ RangeSet::Position RangeSet::replace(Position at, Range member) {
   return after(at);
 }
 
+void RangeSet::erase_pages_after(std::size_t page, std::uint64_t end) {
+  if (page + 1 >= pages_.size() || pages_[page + 1].end > end) return;
+  const auto first = pages_.begin() + page + 1;
+  auto last = first;
+  for (; last != pages_.end() && last->end <= end; ++last) {
+    for (const Range member : last->members) total_ -= member.size();
+  }
+  pages_.erase(first, last);
+}
+
 void RangeSet::add(Range range) {
   if (range.empty()) return;
   const Position first = first_ending_after(std::max<std::uint64_t>(range.begin, 1) - 1);
   if (!holds(first) || member_at(first).begin > range.end) return insert(first, range);
   range = {std::min(range.begin, member_at(first).begin),
            std::max(range.end, member_at(first).end)};
+  erase_pages_after(first.page, range.end);
   for (Position at = after(first); holds(at) && member_at(at).begin <= range.end; at = erase(at)) {
     range.end = std::max(range.end, member_at(at).end);
   }
@@ -71,6 +82,7 @@ void RangeSet::add(Range range) {
 void RangeSet::remove(Range range) {
   if (range.empty()) return;
   Position at = first_ending_after(range.begin);
+  erase_pages_after(at.page, range.end);
   while (holds(at) && member_at(at).begin < range.end) {
     const Range head{member_at(at).begin, range.begin};
     const Range tail{range.end, member_at(at).end};

@@ -67,6 +67,8 @@ class RangeSet {
   // Both return where the next member then is.
   Position erase(Position at);
   Position replace(Position at, Range member);
+  // Those that end by `end`, in one step: one by one would take quadratic time.
+  void erase_pages_after(std::size_t page, std::uint64_t end);
   [[nodiscard]] bool holds(Position at) const { return at.page < pages_.size(); }
   [[nodiscard]] Range member_at(Position at) const { return pages_[at.page].members[at.index]; }
   [[nodiscard]] Position after(Position at) const;

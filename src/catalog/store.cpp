@@ -98,8 +98,10 @@ std::vector<Status> Catalog::Store::run_group(std::span<const Job* const> jobs, 
 }
 
 void Catalog::Store::fit_cache() {
-  const std::uint64_t wanted =
-      memory_of_all_databases() < kSharedCacheBytes ? kMaxCacheBytes : kMinCacheBytes;
+  // It grows only if there is room for all of it, so that it does not shrink again at once.
+  const std::uint64_t growth_bytes = kMaxCacheBytes - cache_bytes_;
+  const bool fits = memory_of_all_databases() + growth_bytes < kSharedCacheBytes;
+  const std::uint64_t wanted = fits ? kMaxCacheBytes : kMinCacheBytes;
   if (std::exchange(cache_bytes_, wanted) == wanted) return;
   db().run_script(fmt::format("PRAGMA cache_size = -{}", wanted / kKiB));
 }

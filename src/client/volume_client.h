@@ -186,6 +186,7 @@ class VolumeClient final : public Client, public FileServer {
   std::string name_;
   Gate gate_;
   std::optional<Legacy> legacy_;
+  bool legacy_has_users_ = true;
   Journal journal_;
   PageCache pages_;
   ReadCache cache_;

@@ -12,10 +12,10 @@ void VolumeClient::note_handle(HandleId handle) {
 }
 
 void VolumeClient::note_unconfirmed(InodeId inode) {
-  using Stage = kept::Unconfirmed::Stage;
+  using enum kept::Unconfirmed::Stage;
   const auto it = unconfirmed_.find(inode);
-  Stage stage = Stage::kConfirmed;
-  if (it != unconfirmed_.end()) stage = it->second.lost ? Stage::kLost : Stage::kWaiting;
+  auto stage = kConfirmed;
+  if (it != unconfirmed_.end()) stage = it->second.lost ? kLost : kWaiting;
   journal_.note(kept::Unconfirmed{inode, stage});
 }
 
@@ -57,8 +57,9 @@ void VolumeClient::inherit_handle(const kept::Opened& it, const std::shared_ptr<
   file->follows = file->follows || it.mode.follows_size;
   file->maybe_cached = file->maybe_cached || it.mode.cached;
   if (it.mode.cached) pages_.handle_opened(it.inode, it.mode, 0);
-  // The front end is told the size anew, but that stores a byte, which could undo a mapped write.
-  if (it.mode.cached && it.mode.writable) pages_.note_size(it.inode, file->size_bytes);
+  // Telling the front end the size anew stores a byte, which could undo a mapped write. So it is
+  // taken to know the first size that it is shown.
+  if (it.mode.cached && it.mode.writable) pages_.note_size(it.inode, kMaxFileBytes);
   const TimePoint now = loop_.now();
   handles_.emplace(it.handle, Handle{it.mode, tenure, file, now, RecentIo(now), it.opener, false,
                                      it.lost, it.note});
@@ -82,6 +83,7 @@ std::vector<InheritedHandle> VolumeClient::claim_inherited(HandleKeeper keeper,
 }
 
 void VolumeClient::close_unclaimed() {
+  legacy_has_users_ = false;
   for (const HandleId handle : std::exchange(unclaimed_, {})) close(handle);
 }
 

@@ -46,7 +46,7 @@ void VolumeClient::name_opener(HandleId handle, const Process& opener) {
 
 std::size_t VolumeClient::open_handles() {
   pages_.catch_up();
-  return legacy_ ? legacy_->handles.size() : handles_.size();
+  return legacy_ && legacy_has_users_ ? legacy_->handles.size() : handles_.size();
 }
 
 std::vector<HandleUsage> VolumeClient::handle_usage() const {

@@ -36,7 +36,8 @@ Task<Status> Cluster::start() {
   if (!state) {
     if (host_.estate != nullptr && !journalled_volumes(*host_.estate).empty()) {
       co_return Error{Errc::kNotFound,
-                      "the last covold was in a cluster, but node.state_dir holds no membership"};
+                      "the last covold was in a cluster, but node.state_dir holds no membership; "
+                      "correct it, or start covold again to begin afresh"};
     }
     if (Status usable = check_addresses(); !usable.ok()) co_return usable;
     log::info("{}", not_a_member().message);

@@ -81,6 +81,7 @@ Task<> HostedVolume::take_up_inheritance() {
     log::error("{}: still unavailable after the restart, so its open files give errors",
                config_.name);
     host_.estate->drop_all(prefix);
+    volume_->close_unclaimed();
   }
   if (stopping_.is_set()) co_return;
   if (host_.mounter != nullptr) {

@@ -7,6 +7,7 @@
 #include "cluster/credentials.h"
 #include "cluster/file_holders.h"
 #include "cluster/node_changes.h"
+#include "cluster/volume_parcels.h"
 #include "security/secrets.h"
 
 namespace covol {
@@ -93,6 +94,10 @@ Task<> ClusterMember::clear_leftover_mounts() {
   std::vector<std::string> served;
   for (const VolumeEntry& volume : registry().volumes) {
     if (!removed_ && volume.is_served_on(self_)) served.push_back(volume.name);
+  }
+  // These may have had another name. Asking a mount of its own could keep the process from ending.
+  if (host_.estate != nullptr) {
+    for (const auto& [id, name] : journalled_volumes(*host_.estate)) served.push_back(name);
   }
   const std::unique_ptr<Worker> worker = loop_.make_worker();
   std::function<void()> job = [&] { host_.mounter->clear_leftovers(served); };

@@ -55,6 +55,7 @@ class Socket {
   void cut() const;
   // Reads and writes fail from now on, and the other end sees nothing, not even a cut().
   void fall_silent() { silent_ = true; }
+  [[nodiscard]] bool is_silent() const { return silent_; }
   // Tells a TLS client that nothing is missing, if that needs no wait.
   void say_goodbye();
 

@@ -114,6 +114,7 @@ Task<Result<Preflight>> run_preflight(Loop& loop, PathSource& paths, Peers& peer
     if (!probing.ended.is_set()) {
       found = co_await examine_through_coordinator(loop, peers, config, predecessor, forwarding);
     }
+    if (found && !found->ok()) found.reset();
     if (found) probing.cancellation.cancel();
   }
   co_await gate.drain();

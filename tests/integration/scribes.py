@@ -41,8 +41,8 @@ class Scribe:
         if self._running.done():
             self._running.result()
 
-    def await_failure(self):
-        return self._running.exception(60)
+    def await_failure(self, seconds=60):
+        return self._running.exception(seconds)
 
     def give_up(self):
         self._stop.set()

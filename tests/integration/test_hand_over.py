@@ -8,6 +8,7 @@ import resource
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import nbd
 import pytest
@@ -248,6 +249,41 @@ def test_without_a_successor_clients_get_errors_and_the_mount_comes_back(new_bed
     assert_shares_files(bed.nodes)
 
 
+def test_a_journal_that_cannot_be_read_gives_errors_and_the_mount_comes_back(new_bed):
+    bed = new_bed(nodes=2)
+    node, _ = cast(bed, "member")
+    scribes = [FileScribe(make_disk(on(node, "disk"))), NbdScribe(node, export_of(node, "nbd")),
+               VhostScribe(vhost_export_of(node, "vhost"), reconnects=True)]
+    with frozen(node):
+        journals = [it.open("r+b") for it in Path(f"/proc/{node.process.pid}/fd").iterdir()
+                    if "covol-journal" in os.path.realpath(it)]
+    node.send(signal.SIGUSR2)
+    assert node.await_end() == 75
+    for journal in journals:
+        with journal:
+            journal.write(b"\xff" * 8)
+    bed.start(node)
+    assert scribes[0].await_failure().errno in (errno.ENOTCONN, errno.ECONNABORTED)
+    assert isinstance(scribes[1].await_failure(), nbd.Error)
+    assert "requests have failed" in str(scribes[2].await_failure())
+    assert export_states(node) == {"FAILED"}
+    assert "journal cannot be read" in node.log.read_text()
+    assert_shares_files(bed.nodes)
+
+
+def test_a_mapped_write_to_the_last_byte_is_not_undone_after_a_restart(new_bed):
+    bed = new_bed(nodes=2)
+    node, (other,) = cast(bed, "member")
+    write_durably(on(node, "mapped"), b"old")
+    program = Locker(on(node, "mapped"), OFD)
+    program.call("globals().update(pages=__import__('mmap').mmap(file, 0))")
+    write_durably(on(other, "mapped"), b"new")
+    bed.restart(node)
+    program.call("pages.write(b'nex')")
+    assert program.call("os.pread(file, 9, 0)") == b"nex"
+    program.kill()
+
+
 def test_a_successor_that_cannot_start_lets_go_at_once(new_bed):
     bed = new_bed(nodes=1)
     (node,) = bed.nodes
@@ -255,7 +291,8 @@ def test_a_successor_that_cannot_start_lets_go_at_once(new_bed):
     node.configure(node={"state_dir": node.state_dir / "mistyped"})
     with pytest.raises(TestbedError, match="holds no membership"):
         bed.restart(node)
-    assert scribe.await_failure().errno in (errno.ENOTCONN, errno.ECONNABORTED)
+    # A keeper that still held the mount would wait for 10 s.
+    assert scribe.await_failure(8).errno in (errno.ENOTCONN, errno.ECONNABORTED)
     node.configure()
     bed.start(node)
     assert_shares_files(bed.nodes)

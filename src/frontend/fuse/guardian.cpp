@@ -27,6 +27,8 @@ constexpr timespec kLookInterval{.tv_sec = 0, .tv_nsec = 500'000'000};
 // An invalidation that is not stuck gets these two seconds, as the mount can outlive the daemon.
 constexpr timespec kEndingInterval{.tv_sec = 0, .tv_nsec = 10'000'000};
 constexpr int kEndingLooks = 200;
+// Otherwise the daemon is probably just slow to free its memory.
+constexpr int kMostLooks = 2000;
 constexpr std::size_t kStatusTextBytes = 16 * kKiB;
 
 struct Parent {
@@ -67,12 +69,10 @@ void await_death_of(const Parent& daemon) {
   close_range(0, UINT_MAX, 0);
   prctl(PR_SET_NAME, "covold-guardian");
   await_death_of(daemon);
-  for (int look = 0; look < kEndingLooks; ++look) {
+  for (int look = 0; look < (*invalidating == 0 ? kMostLooks : kEndingLooks); ++look) {
     if (getppid() != daemon.pid) _exit(0);
     nanosleep(&kEndingInterval, nullptr);
   }
-
-  if (*invalidating == 0) _exit(0);
 
   // The descriptor keeps the mount busy, so it stays, and nobody writes to the disk below it.
   const int root = open(mount.path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC);

@@ -271,7 +271,7 @@ Task<> Operations::copy(fuse_req_t request, CopyRequest range) {
 void Operations::reply_error(fuse_req_t request, const Error& error) {
   const int number = to_errno(error.code);
   // EIO tells the caller nothing of the cause.
-  if (number == EIO && error.code != Errc::kStopped && error.message != last_logged_) {
+  if (number == EIO && !muted_ && error.code != Errc::kStopped && error.message != last_logged_) {
     last_logged_ = error.message;
     log::warning("{}: a file operation failed: {}", volume_name_, error.message);
   }

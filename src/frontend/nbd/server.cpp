@@ -80,20 +80,28 @@ class SocketServer final : public Server {
     return {};
   }
 
-  void withdraw(const std::string& name) override { commons_->directory.remove(name); }
+  void withdraw(const std::string& name) override {
+    commons_->directory.remove(name);
+    const std::scoped_lock lock(mutex_);
+    while (const auto parcel = inherited_parcels_.extract(name))
+      commons_->estate->take(parcel.mapped());
+  }
 
  private:
   void inherit(Estate& estate) {
-    inherited_parcels_ = estate.names(kParcelPrefix);
-    for (const std::string& name : inherited_parcels_) {
+    for (const std::string& name : estate.names(kParcelPrefix)) {
       Parcel parcel = estate.look_at(name).value_or(Parcel{});
       std::optional<KeptTransmission> kept = decode<KeptTransmission>(parcel.contents);
-      if (!kept || parcel.files.empty()) continue;
+      if (!kept || parcel.files.empty()) {
+        estate.take(name);
+        continue;
+      }
       auto connection = std::make_unique<Connection>(std::move(parcel.files.front()), nullptr,
                                                      commons_, TimePoint::max());
       const std::string wanted = kept->export_name;
       connection->inherit(std::move(*kept), name);
       inherited_.emplace(wanted, std::move(connection));
+      inherited_parcels_.emplace(wanted, name);
     }
   }
 
@@ -107,7 +115,8 @@ class SocketServer final : public Server {
     while (!stopping_) {
       if (thread_.loop().now() - began > kResumeLimit) {
         forget_inherited();
-        for (const std::string& name : std::exchange(inherited_parcels_, {}))
+        const std::scoped_lock lock(mutex_);
+        for (const auto& [wanted, name] : std::exchange(inherited_parcels_, {}))
           commons_->estate->take(name);
       }
       commons_->table->cut_overdue_handshakes(thread_.loop().now());
@@ -145,12 +154,12 @@ class SocketServer final : public Server {
   // These belong to the thread.
   Condition changed_;
   bool stopping_ = false;
-  std::vector<std::string> inherited_parcels_;
 
   std::mutex mutex_;  // For the rest.
   net::TlsContext tls_;
   std::vector<std::pair<std::string, UniqueFd>> paths_;                // With their locks.
   std::multimap<std::string, std::unique_ptr<Connection>> inherited_;  // By export.
+  std::multimap<std::string, std::string> inherited_parcels_;          // Likewise.
 };
 
 }  // namespace

@@ -157,7 +157,7 @@ Task<Status> Transmission::change(const Request& request) {
 }
 
 Reply Transmission::reply_error(const Request& request, const Error& error) {
-  if (receiving_ && !std::exchange(error_logged_, true)) {
+  if (receiving_ && !stream_.is_silent() && !std::exchange(error_logged_, true)) {
     log::warning("export {}: a client gets errors: {}", export_name_, error.message);
   }
   return reply_failure(request, terms_, failure_of(error));
