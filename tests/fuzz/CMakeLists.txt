@@ -17,7 +17,8 @@ endfunction()
 
 covol_fuzzer(nbd_handshake SOURCES frontend/nbd/handshake.cpp frontend/nbd/wire.cpp)
 covol_fuzzer(nbd_requests SOURCES frontend/nbd/re*.cpp frontend/nbd/wire.cpp)
-covol_fuzzer(disk_records SOURCES base/codec.cpp base/range_set.cpp format/*.cpp)
+covol_fuzzer(disk_records SOURCES base/codec.cpp base/range_set.cpp format/*.cpp
+             LIBRARIES covol_runtime)
 covol_fuzzer(state_files SOURCES base/codec.cpp cluster/names.cpp cluster/registry.cpp
              cluster/sealed.cpp LIBRARIES covol_security)
 covol_fuzzer(peer_frames SOURCES base/codec.cpp protocol/messages.cpp rpc/frames.cpp)
