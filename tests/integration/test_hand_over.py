@@ -317,7 +317,7 @@ def test_a_daemon_that_keeps_crashing_starts_afresh(new_bed):
     bed = new_bed(nodes=1)
     (node,) = bed.nodes
     scribe = NbdScribe(node, export_of(node, "nbd"), reconnects=True)
-    for crash in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS):
+    for crash in (signal.SIGILL, signal.SIGABRT, signal.SIGILL):  # ASan would report a SIGSEGV.
         scribe.await_progress()
         resource.prlimit(node.process.pid, resource.RLIMIT_CORE, (0, 0))
         node.send(crash)
