@@ -7,6 +7,7 @@ class Mutant(NamedTuple):
     name: str
     source: str
     edits: dict[str, str]
+    scenario: str = ""  # A test of tests/sim, for a moment too brief for random faults to hit.
 
 
 MUTANTS = [
@@ -68,7 +69,7 @@ MUTANTS = [
     Mutant(9, "lock_not_in_journal", "client/lock_keeper.cpp", {
         "if (file.journal != nullptr) {": "if (false) {"}),
     Mutant(9, "append_made_again", "client/volume_client_files.cpp", {
-        "journal_.inherited_call(id);": "std::nullopt;"}),
+        "journal_.inherited_call(id);": "std::nullopt;"}, "*killed at any point*"),
     Mutant(9, "change_made_again", "client/link.cpp", {
         "journal_.inherited_call(call);": "std::nullopt;"}),
 ]

@@ -44,9 +44,10 @@ def compile_like(original: Path, copy: Path) -> Path:
     return output
 
 
-def link_simulator(replacement: Path) -> Path:
+def link_simulator(mutant: Mutant, folder: Path, target: str) -> Path:
     """The linker takes nothing from a library that an object before it has defined."""
-    listed = subprocess.check_output(["ninja", "-t", "commands", "-s", "bin/faults_tests"],
+    replacement = compile_like(ROOT / "src" / mutant.source, mutate(mutant, folder))
+    listed = subprocess.check_output(["ninja", "-t", "commands", "-s", target],
                                      cwd=BUILD, text=True)
     [command] = [shlex.split(it) for it in listed.split("&&") if " -o " in it]
     program = replacement.with_name("simulator")
@@ -62,10 +63,23 @@ def test_every_rule_has_edits_that_apply(tmp_path: Path) -> None:
         mutate(mutant, tmp_path)
 
 
-@pytest.mark.parametrize("mutant", MUTANTS, ids=lambda it: f"rule{it.rule}-{it.name}")
+def name_of(mutant: Mutant) -> str:
+    return f"rule{mutant.rule}-{mutant.name}"
+
+
+@pytest.mark.parametrize("mutant", [it for it in MUTANTS if it.scenario], ids=name_of)
+def test_a_scenario_exposes(mutant: Mutant, tmp_path: Path) -> None:
+    program = link_simulator(mutant, tmp_path, "bin/cluster_sim_tests")
+    run = subprocess.run([program, "--abort", mutant.scenario], env={}, capture_output=True,
+                         text=True, timeout=1200)
+    program.unlink()
+    print(run.stdout)
+    assert "with expansion:" in run.stdout and "fatal error" not in run.stdout
+
+
+@pytest.mark.parametrize("mutant", [it for it in MUTANTS if not it.scenario], ids=name_of)
 def test_random_faults_expose(mutant: Mutant, tmp_path: Path) -> None:
-    replacement = compile_like(ROOT / "src" / mutant.source, mutate(mutant, tmp_path))
-    program = link_simulator(replacement)
+    program = link_simulator(mutant, tmp_path, "bin/faults_tests")
     run = subprocess.run([program, "--abort", "[random]"], env={"COVOL_SEED": SEEDS},
                          capture_output=True, text=True, timeout=1200)
     program.unlink()
