@@ -48,6 +48,11 @@ Task<> Tenure::flush_for_restart(Duration patience) {
     co_await ended_.wait_for(kSettlingInterval);
   }
   if (!is_ready() || ended_.is_set()) co_return;
+  // I/O goes on meanwhile, whereas it would wait for the successor to do this.
+  const Future<Status> committed(loop_);
+  gate_.spawn(deliver(files_.commit_all(), committed));
+  co_await committed.get_within(deadline - loop_.now());
+  if (ended_.is_set()) co_return;
   const Future<Status> flushed(loop_);
   gate_.spawn(deliver(disk_.flush(), flushed));
   co_await flushed.get_within(deadline - loop_.now());

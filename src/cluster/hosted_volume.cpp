@@ -172,7 +172,13 @@ Task<Status> HostedVolume::prepare_to_freeze() {
 Task<Status> HostedVolume::freeze() {
   Loop& loop = thread_.loop();
   const TimePoint deadline = loop.now() + kRestingPatience;
-  while (mount_ && !mount_->is_at_rest() && loop.now() < deadline) co_await sleep(loop, 1ms);
+  while (!stopping_.is_set() && mount_ && !mount_->is_at_rest() && loop.now() < deadline) {
+    // Writes go on, and the successor would have to read back all that are not flushed.
+    const Future<Status> prepared(loop);
+    calls_.spawn(deliver(volume_->prepare_to_freeze(deadline - loop.now()), prepared));
+    std::ignore = co_await prepared.get();
+    co_await sleep(loop, 1ms);
+  }
   if (stopping_.is_set()) co_return Status{};
   // All in one turn of the loop, so that the clients have heard just what the journal holds.
   stopping_.set();
