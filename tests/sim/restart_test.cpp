@@ -234,11 +234,16 @@ TEST_CASE("the successor on a node without a path does not wait for its portals"
   cluster.boot();
   const std::size_t node = member(cluster);
   const OpenFile file = create_file(cluster, node, "disk");
-  const auto silence = [&](std::size_t it) { cluster.initiator(it).set_silent(0, true); };
-  silence(node);
-  cluster.on_each_heir(silence);
+  bool replaced = false;
+  cluster.initiator(node).set_silent(0, true);
+  cluster.on_each_heir([&](std::size_t heir) {
+    cluster.initiator(heir).set_silent(0, true);
+    replaced = true;
+  });
   file.write(0, 1, 'a');
   cluster.replace(node, GENERATE(Parting::kRestart, Parting::kKill), 0ms);
+  for (int step = 0; step < 5000 && !replaced; ++step) cluster.loop().run_for(1ms);
+  REQUIRE(replaced);
   CHECK(time_of(cluster, [&] { file.write(1, 1, 'b'); }) < 2s);
   CHECK(file.read(0, 2) == "ab");
   CHECK(count_events(cluster, EventKind::kRestarted) == 1);
