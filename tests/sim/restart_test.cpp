@@ -134,21 +134,30 @@ TEST_CASE("a restart resets no LUN, and a kill does") {
   }
 }
 
+OpenFile file_with_a_synced_block(SimCluster& cluster, std::size_t node) {
+  OpenFile file = create_file(cluster, node, "disk");
+  file.write(0, kBlockBytes, 'a');
+  file.sync();
+  return file;
+}
+
+void delay_writes_of_letter(SimCluster& cluster, char letter, Duration delay) {
+  cluster.target().delay_each_write([=](const SimWrite& write) {
+    return write.data.front() == static_cast<std::byte>(letter) ? delay : Duration();
+  });
+}
+
 TEST_CASE("a write that the killed daemon left in the network never lands over its successor's") {
   SimCluster cluster(GENERATE(from_range(seeds(1, 10))), lasting());
   cluster.boot();
   const std::size_t node = member(cluster);
-  const OpenFile file = create_file(cluster, node, "disk");
-  file.write(0, kBlockBytes, 'a');
-  file.sync();
+  const OpenFile file = file_with_a_synced_block(cluster, node);
   const bool forwarded = GENERATE(false, true);
   if (forwarded) {
     cluster.initiator(node).set_cut(0, true);
     REQUIRE(comes_to(cluster, node, VolumeMode::kBlockRedirected, 10s));
   }
-  cluster.target().delay_each_write([](const SimWrite& write) {
-    return write.data.front() == std::byte{'b'} ? Duration(1500ms) : Duration();
-  });
+  delay_writes_of_letter(cluster, 'b', 1500ms);
   PendingWrite slow(file, 0, kBlockBytes, 'b');
   cluster.loop().run_for(20ms);
   cluster.target().delay_each_write({});
@@ -163,12 +172,8 @@ TEST_CASE("a successor that stops while such a write is in doubt does not just l
   SimCluster cluster(GENERATE(from_range(seeds(1, 3))), lasting());
   cluster.boot();
   const std::size_t node = member(cluster);
-  const OpenFile file = create_file(cluster, node, "disk");
-  file.write(0, kBlockBytes, 'a');
-  file.sync();
-  cluster.target().delay_each_write([](const SimWrite& write) {
-    return write.data.front() == std::byte{'b'} ? Duration(3s) : Duration();
-  });
+  const OpenFile file = file_with_a_synced_block(cluster, node);
+  delay_writes_of_letter(cluster, 'b', 3s);
   const PendingWrite slow(file, 0, kBlockBytes, 'b');
   cluster.loop().run_for(20ms);
   cluster.replace(node, Parting::kKill, 0ms);
